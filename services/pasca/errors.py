@@ -1,0 +1,17 @@
+"""Every error that pasca raises on purpose. A message is one sentence for the user to read."""
+
+
+class PascaError(Exception):
+    """The root of pasca's errors."""
+
+
+class InputError(PascaError, ValueError):
+    """A file, an option or an argument cannot be used. The message says what would fix it."""
+
+
+class StoreUnavailableError(PascaError):
+    """The message store cannot be reached."""
+
+
+class JobFailedError(PascaError):
+    """A job ended without a result."""
