@@ -1,0 +1,163 @@
+"""The message store in Redis or Redis Cluster, for processes on many machines."""
+
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+from redis.exceptions import LockError, OutOfMemoryError
+
+from pasca.errors import StoreUnavailableError
+from pasca.store.arrays import Array
+from pasca.store.base import MessageStore, checked_key, entry_size
+from pasca.store.redis_address import RedisAddress
+from pasca.store.redis_catalogue import Catalogue, Entry, Room
+from pasca.store.redis_link import REDIS_ERRORS, RedisLink
+from pasca.store.redis_tiles import Tiles, tile_names
+
+_HOLD_PREFIX = "pasca:store:hold:"
+_POLL_SECONDS = 0.02
+_RENEWALS_PER_LEASE = 5
+
+
+class RedisStore(MessageStore):
+    """A writer reserves room in the catalogue, writes its tiles, and then publishes the entry.
+
+    Reservations, pins and holds are leases: a thread renews them, and they lapse `lease_seconds`
+    after their process dies. Redis may be away for `patience_seconds` before a call gives up.
+    """
+
+    def __init__(
+        self, url: str, limit_bytes: int, lease_seconds: float = 10, patience_seconds: float = 10
+    ) -> None:
+        self._limit_bytes = limit_bytes
+        self._lease_seconds = lease_seconds
+        self._link = RedisLink(RedisAddress.parse(url), patience_seconds)
+        self._catalogue = Catalogue(self._link, lease_seconds)
+        self._tiles = Tiles(self._link)
+        self._audit_if_due()
+        self._drop_tiles(self._catalogue.trim(limit_bytes))
+
+    def __repr__(self) -> str:
+        return f"RedisStore({self._link.address.name!r})"
+
+    def get(self, key: str, rows: slice | None = None) -> Array | None:
+        entry = self._catalogue.look_up(checked_key(key))
+        if entry is None:
+            return None
+        array = self._tiles.read(entry, rows or slice(None))
+        if array is None:
+            self._discard(key, entry)
+        return array
+
+    def put(self, key: str, array: Array) -> bool:
+        entry = Entry(uuid.uuid4().hex, entry_size(array), array.dtype.str, array.shape)
+        checked_key(key)
+        self._audit_if_due()
+        while not self._is_intact(key):
+            room, evicted = self._catalogue.reserve(key, entry, self._limit_bytes)
+            self._drop_tiles(evicted)
+            if room is not Room.WAIT:
+                return room is Room.RESERVED and self._write(key, entry, array)
+            time.sleep(_POLL_SECONDS)
+        return True
+
+    @contextmanager
+    def pinned(self, keys: Iterable[str]) -> Iterator[None]:
+        token, checked = uuid.uuid4().hex, [checked_key(key) for key in keys]
+        self._catalogue.pin(token, checked)
+        try:
+            with self._renewing(lambda: self._catalogue.pin(token, checked)):
+                yield
+        finally:
+            with suppress(*REDIS_ERRORS):
+                self._catalogue.unpin(token)
+
+    @contextmanager
+    def exclusive(self, key: str) -> Iterator[None]:
+        lock = self._link.client.lock(
+            _HOLD_PREFIX + checked_key(key), self._lease_seconds, blocking=False, thread_local=False
+        )
+
+        def renew() -> None:
+            try:
+                lock.reacquire()
+            except LockError:  # Redis lost the lock, or had no memory for it
+                lock.acquire()
+
+        # A hold only saves work, so the caller goes on without one that Redis has no room for.
+        with suppress(OutOfMemoryError):
+            while not self._link.run(lock.acquire):
+                time.sleep(_POLL_SECONDS)
+        try:
+            with self._renewing(renew):
+                yield
+        finally:
+            with suppress(*REDIS_ERRORS):
+                lock.release()
+
+    def delete(self, prefix: str) -> None:
+        self._drop_tiles(self._catalogue.delete(prefix))
+
+    def used_bytes(self) -> int:
+        return self._catalogue.used_bytes()
+
+    def close(self) -> None:
+        self._link.close()
+
+    def _is_intact(self, key: str) -> bool:
+        entry = self._catalogue.look_up(key)
+        if entry is not None and not self._tiles.are_intact(entry):
+            self._discard(key, entry)
+            return False
+        return entry is not None
+
+    def _write(self, key: str, entry: Entry, array: Array) -> bool:
+        with suppress(OutOfMemoryError):
+            with self._renewing(lambda: self._catalogue.extend(key, entry)):
+                self._tiles.write(entry, array)
+            if self._catalogue.publish(key, entry):
+                return True
+        self._discard(key, entry)
+        return False
+
+    def _discard(self, key: str, entry: Entry) -> None:
+        self._catalogue.forget(key, entry)
+        self._drop_tiles([entry])
+
+    def _drop_tiles(self, entries: list[Entry]) -> None:
+        self._tiles.drop(tile_names(entries))
+
+    def _audit_if_due(self) -> None:
+        """Make the catalogue and the tiles agree. A lost shard or a killed evictor parts them."""
+        if not self._catalogue.claim_audit():
+            return
+        # Others keep writing. An entry that was complete before the scan had all of its tiles
+        # by then, and a tile that the scan saw had its reservation by the end of it.
+        complete = self._catalogue.entries(complete_only=True)
+        present = self._tiles.present()
+        known = self._catalogue.entries(complete_only=False)
+        self._tiles.drop(present - tile_names(known.values()))
+        for key, entry in complete.items():
+            if not tile_names([entry]) <= present:
+                self._discard(key, entry)
+        self._drop_tiles(self._catalogue.trim(self._limit_bytes))
+
+    @contextmanager
+    def _renewing(self, renew: Callable[[], None]) -> Iterator[None]:
+        finished = threading.Event()
+
+        def keep_renewing() -> None:
+            while not finished.wait(self._lease_seconds / _RENEWALS_PER_LEASE):
+                # The holder learns of an outage from its own next call.
+                with suppress(StoreUnavailableError, *REDIS_ERRORS):
+                    renew()
+
+        thread = threading.Thread(target=keep_renewing, name="pasca-store-lease", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            finished.set()
+            thread.join()  # or a late renewal could bring back a lease that has been given up
