@@ -97,6 +97,9 @@ class FileStore(MessageStore):
         for name in self._survey():
             if _key_of(name).startswith(prefix):
                 _remove(self._entries / name)
+        for hold in self._holds.glob("*.lock"):
+            if _key_of(hold.name).startswith(prefix):
+                _remove_unless_locked(hold)
 
     def used_bytes(self) -> int:
         with _locked(self._evicting):
@@ -135,10 +138,9 @@ class FileStore(MessageStore):
         names: set[str] = set()
         for sign_of_life in self._pins.glob("*.lock"):
             listing = sign_of_life.with_suffix(".keys")
-            try:
-                with FileLock(sign_of_life, blocking=False):
-                    _remove(listing, sign_of_life)
-            except Timeout:
+            if _remove_unless_locked(sign_of_life):
+                _remove(listing)
+            else:
                 with suppress(FileNotFoundError):
                     names.update(listing.read_text().split())
         return names
@@ -179,6 +181,15 @@ def _touch(path: Path) -> None:
 def _remove(*paths: Path) -> None:
     for path in paths:
         path.unlink(missing_ok=True)
+
+
+def _remove_unless_locked(lock: Path) -> bool:
+    try:
+        with FileLock(lock, blocking=False):
+            _remove(lock)
+    except Timeout:
+        return False
+    return True
 
 
 def _is_disk_full(error: OSError) -> bool:
