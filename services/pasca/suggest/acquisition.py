@@ -72,7 +72,7 @@ class Models:
             targets = _compressor(targets)(targets)
         try:
             surrogate.fit(features, targets)
-        except (RuntimeError, ValueError) as error:
+        except (RuntimeError, ValueError, ArithmeticError) as error:
             logger.info("A surrogate would not fit, and keeps its priors: %s", error)
             return self.unfitted(columns)
         return surrogate

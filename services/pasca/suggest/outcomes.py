@@ -100,7 +100,8 @@ class Goals:
         best = front.min(axis=0) if len(front) else values[:, self.optimised].min(axis=0)
         corner = np.maximum(corner[self.optimised], best)
         spread = np.where(corner > best, corner - best, np.where(best, np.abs(best), 1))
-        return np.minimum(corner + _REFERENCE_MARGIN * spread, self.limits[self.optimised])
+        corner += _REFERENCE_MARGIN * spread
+        return np.asarray(np.minimum(corner, self.limits[self.optimised]))
 
     def _level_rows(self, variants: int) -> np.ndarray:
-        return np.rint(self._shares * (variants - 1)).astype(np.intp)
+        return np.array(np.rint(self._shares * (variants - 1)), dtype=np.intp)

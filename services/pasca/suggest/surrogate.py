@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from botorch.optim.closures import ForwardBackwardClosure
-from botorch.optim.core import scipy_minimize
 from gpytorch.constraints import GreaterThan
 from gpytorch.distributions import MultivariateNormal
 from gpytorch.kernels import Kernel
 from gpytorch.likelihoods import GaussianLikelihood
 from gpytorch.mlls import ExactMarginalLogLikelihood
 from gpytorch.models import ExactGP
+from scipy.optimize import minimize
 from torch import Tensor
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from pasca.suggest.pareto import Floats
 
@@ -23,6 +23,8 @@ _TYPICAL_NOISE = 0.1
 _NOISE_SPREAD = 1.5
 _PRIOR_SPREAD = 0.75
 _LEVEL_VARIANCE = 1.0
+_OWN = 1.5
+_JOINT = 1.5
 
 
 class FieldKernel(Kernel):  # type: ignore[misc]
@@ -37,16 +39,16 @@ class FieldKernel(Kernel):  # type: ignore[misc]
         self.groups = groups  # [columns]
         count = int(groups.max()) + 1
         is_hint = torch.arange(count) >= fields
-        own = torch.where(is_hint, 1.0, math.sqrt(1.5 / fields)).double()
-        joint = torch.full_like(own, math.sqrt(1.5 / fields))
+        own = torch.where(is_hint, 1.0, math.sqrt(_OWN / fields)).double()
+        joint = torch.full_like(own, math.sqrt(_JOINT / fields))
         self.typical = torch.cat([own, joint, own.new_ones(1)]).log()
         # Logarithms of each weight's ratio to its typical value.
         self.offsets = torch.nn.Parameter(torch.zeros_like(self.typical))
 
     def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **_: Any) -> Tensor:
         """x1: [n, columns], x2: [m, columns] -> [n, m], or [n] for the diagonal."""
-        weights = (self.typical + self.offsets).exp().square()
-        own, joint = weights[:-1].view(2, -1)[:, self.groups]
+        weights: Tensor = (self.typical + self.offsets).exp().square()
+        own, joint = weights[:-1].view(2, -1)[:, self.groups].unbind()
         if diag:
             return _LEVEL_VARIANCE + (x1 * x2) @ own + weights[-1]
         squares = (x1.square() @ joint)[:, None] + x2.square() @ joint - 2 * (x1 * joint) @ x2.T
@@ -73,20 +75,23 @@ class Surrogate(ExactGP):  # type: ignore[misc]
         self.set_train_data(x, y, strict=False)
         evidence = ExactMarginalLogLikelihood(self.likelihood, self).train()
 
-        def loss() -> Tensor:
-            noise_offset = (self.likelihood.noise.squeeze() / _TYPICAL_NOISE).log()
-            prior = (self.kernel.offsets / _PRIOR_SPREAD).square().sum() + (
-                noise_offset / _NOISE_SPREAD
-            ).square()
-            return prior / 2 - len(y) * evidence(self.forward(x), y)
+        parameters = list(self.parameters())
 
-        parameters = dict(self.named_parameters())
+        def loss_and_gradient(vector: Floats) -> tuple[float, Floats]:
+            vector_to_parameters(torch.tensor(vector), parameters)
+            noise = (self.likelihood.noise / _TYPICAL_NOISE).log() / _NOISE_SPREAD
+            surprise = torch.cat([self.kernel.offsets / _PRIOR_SPREAD, noise]).square().sum() / 2
+            loss = surprise - len(y) * evidence(self.forward(x), y)
+            return loss.item(), parameters_to_vector(torch.autograd.grad(loss, parameters)).numpy()
+
+        # Not BoTorch's fitting loop, which changes the whole process's warning filters and threads.
+        start = parameters_to_vector(parameters).detach().numpy()
+        options = {"maxiter": _FIT_STEPS, "ftol": 1e-3}
         with torch.enable_grad():
-            scipy_minimize(
-                ForwardBackwardClosure(loss, parameters),
-                parameters,
-                options={"maxiter": _FIT_STEPS, "ftol": 1e-3},
-            )
+            best = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options)
+        if not np.isfinite(best.fun):
+            raise ArithmeticError("the marginal likelihood is not finite")
+        vector_to_parameters(torch.tensor(best.x), parameters)
 
 
 class Posterior:
