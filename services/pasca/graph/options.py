@@ -1,0 +1,143 @@
+"""Which files hold a graph, and how their tables are read."""
+
+import codecs
+from collections.abc import Mapping
+from typing import Literal, Self, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from pasca.errors import InputError
+
+ColumnType = Literal["number", "boolean", "category", "date", "vector", "tokens"]
+COLUMN_TYPES: tuple[ColumnType, ...] = get_args(ColumnType)
+TABLES = ("nodes", "edges", "labels", "features")
+
+
+class GraphFiles(BaseModel):
+    """Where a graph's tables are."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    graph: str | None = Field(
+        default=None,
+        description="A folder holding nodes.* and edges.*, or the name of a public data set.",
+    )
+    nodes: tuple[str, ...] = Field(default=(), description="A nodes file or glob. Repeatable.")
+    edges: tuple[str, ...] = Field(default=(), description="An edges file or glob. Repeatable.")
+    labels: str | None = Field(default=None, description="A file of labels, joined on the id.")
+    features: str | None = Field(default=None, description="A file of features, joined on the id.")
+
+
+class ImportOptions(BaseModel):
+    """How tables become a graph. A column is given by its name, or by its position from 1."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    id: str = Field(default="id", description="The column of node ids.")
+    label: str = Field(default="label", description="The column of classes; blank is unlabelled.")
+    split: str = Field(default="split", description="The column that says train, val or test.")
+    ignore: tuple[str, ...] = Field(default=(), description="A column to leave out. Repeatable.")
+    source: str = Field(default="source", description="The column of each edge's first node.")
+    target: str = Field(default="target", description="The column of each edge's second node.")
+    weight: str = Field(default="weight", description="The column of edge weights.")
+    column: tuple[str, ...] = Field(
+        default=(),
+        description=f"NAME=TYPE: read a feature as one of {', '.join(COLUMN_TYPES)}. Repeatable.",
+    )
+    keep_nodes: tuple[str, ...] = Field(
+        default=(), description="COLUMN=VALUE: keep only these nodes. Repeatable."
+    )
+    keep_edges: tuple[str, ...] = Field(
+        default=(), description="COLUMN=VALUE: keep only these edges. Repeatable."
+    )
+    unknown_nodes: Literal["error", "drop", "add"] = Field(
+        default="error",
+        description="For an edge to an id that no node has: stop, drop the edge, or add the node.",
+    )
+    split_by: str | None = Field(
+        default=None, description="Split in the order of this date or number column, oldest first."
+    )
+    unlabelled_as: str | None = Field(
+        default=None, description="Give this class to every node that has no label."
+    )
+    encoding: str = Field(default="utf-8", description="The encoding of text files.")
+    decimal: Literal[".", ","] | None = Field(
+        default=None, description="The decimal mark, where numbers hold commas."
+    )
+    date_order: Literal["dmy", "mdy"] | None = Field(
+        default=None, description="Whether 01/02/2024 has the day or the month first."
+    )
+    skip_rows: int = Field(
+        default=0, ge=0, le=1000, description="Lines above the header, where that is unclear."
+    )
+    no_header: tuple[str, ...] = Field(
+        default=(),
+        description=f"A table whose first row is data: {', '.join(TABLES)}. Repeatable.",
+    )
+    seed: int = Field(default=0, ge=0, description="The seed of a generated split.")
+
+    @classmethod
+    def checked(cls, options: Mapping[str, object]) -> Self:
+        """Build the options, raising InputError for a bad one."""
+        try:
+            return cls.model_validate(options)
+        except ValidationError as error:
+            first = error.errors()[0]
+            name = first["loc"][0]
+            if first["type"] == "extra_forbidden":
+                known = ", ".join(cls.model_fields)
+                raise InputError(f"There is no option {name!r}; the options are {known}.") from None
+            reason = first["msg"].removeprefix("Value error, ")
+            raise InputError(f"Bad option {name}: {reason[0].lower()}{reason[1:]}.") from None
+
+    @field_validator("ignore", "column", "keep_nodes", "keep_edges", "no_header", mode="before")
+    @classmethod
+    def _as_items(cls, given: object) -> object:
+        if isinstance(given, Mapping):
+            return tuple(
+                f"{name}={value}"
+                for name, values in given.items()
+                for value in (values if isinstance(values, list | tuple) else [values])
+            )
+        return (given,) if isinstance(given, str | int) else given
+
+    @field_validator("column")
+    @classmethod
+    def _known_types(cls, items: tuple[str, ...]) -> tuple[str, ...]:
+        for item in items:
+            name, _, kind = item.rpartition("=")
+            if not name or kind.strip().lower() not in COLUMN_TYPES:
+                raise ValueError(f"{item!r} is not NAME=TYPE with one of {', '.join(COLUMN_TYPES)}")
+        return items
+
+    @field_validator("keep_nodes", "keep_edges")
+    @classmethod
+    def _column_and_value(cls, items: tuple[str, ...]) -> tuple[str, ...]:
+        for item in items:
+            if item.find("=") < 1:
+                raise ValueError(f"{item!r} is not COLUMN=VALUE")
+        return items
+
+    @field_validator("no_header")
+    @classmethod
+    def _known_tables(cls, items: tuple[str, ...]) -> tuple[str, ...]:
+        for item in items:
+            if item not in TABLES:
+                raise ValueError(f"{item!r} is not one of {', '.join(TABLES)}")
+        return items
+
+    @field_validator("unlabelled_as")
+    @classmethod
+    def _class_name(cls, name: str | None) -> str | None:
+        if name is not None and not name.strip():
+            raise ValueError("a class needs a name")
+        return name
+
+    @field_validator("encoding")
+    @classmethod
+    def _text_encoding(cls, name: str) -> str:
+        try:
+            "".encode(name)
+            return codecs.lookup(name).name
+        except LookupError:
+            raise ValueError(f"{name!r} is not a text encoding such as utf-8 or cp1252") from None
