@@ -23,7 +23,7 @@ _HELD_TRIALS = 128
 _HELD_FAILURES = 48
 _FITTED_TRIALS = 96
 _EXACT = 1e-9  # The deviation of a known objective.
-_NOISY = True
+_NOISY = False
 _KNEE = 0.5
 
 

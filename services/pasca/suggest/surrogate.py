@@ -11,7 +11,7 @@ from gpytorch.kernels import Kernel
 from gpytorch.likelihoods import GaussianLikelihood
 from gpytorch.mlls import ExactMarginalLogLikelihood
 from gpytorch.models import ExactGP
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
@@ -22,6 +22,8 @@ _LEAST_NOISE = 1e-3
 _TYPICAL_NOISE = 0.1
 _NOISE_SPREAD = 1.5
 _PRIOR_SPREAD = 0.75
+# How far a logarithm may move in a fit. It keeps the line search among well-conditioned matrices.
+_REACH = 5.0
 _LEVEL_VARIANCE = 1.0
 _OWN = 1.5
 _JOINT = 1.5
@@ -87,8 +89,9 @@ class Surrogate(ExactGP):  # type: ignore[misc]
         # Not BoTorch's fitting loop, which changes the whole process's warning filters and threads.
         start = parameters_to_vector(parameters).detach().numpy()
         options = {"maxiter": _FIT_STEPS, "ftol": 1e-3}
+        bounds = Bounds(start - _REACH, start + _REACH)
         with torch.enable_grad():
-            best = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options)
+            best = minimize(loss_and_gradient, start, jac=True, bounds=bounds, options=options)
         if not np.isfinite(best.fun):
             raise ArithmeticError("the marginal likelihood is not finite")
         vector_to_parameters(torch.tensor(best.x), parameters)
