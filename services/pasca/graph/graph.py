@@ -1,0 +1,114 @@
+"""A graph, ready for training or prediction."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from pasca.errors import InputError
+from pasca.graph.encoding import Column, FeatureEncoding
+from pasca.graph.matrix import Matrix
+from pasca.graph.names import shown
+from pasca.graph.options import ImportOptions
+from pasca.graph.report import ImportReport
+
+NO_SPLIT, TRAIN, VAL, TEST = range(4)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Graph:
+    """An undirected graph whose nodes are ordered by id: shorter first, then by text."""
+
+    ids: pa.Array
+    # Node indices in the order of the user's nodes table.
+    file_order: NDArray[np.int32]
+    # Symmetric, with sorted indices and no self-loops.
+    adjacency: sp.csr_array
+    weighted: bool
+    features: Matrix
+    # An index into `classes`, or -1.
+    labels: NDArray[np.int32]
+    classes: tuple[str, ...]
+    # This many classes, the first ones, occur among training or validation nodes.
+    trained_classes: int
+    split: NDArray[np.int8]
+    encoding: FeatureEncoding
+    options: ImportOptions
+    report: ImportReport
+    # Every column that could be a feature, as it was read: another encoding may want any of them.
+    columns: Mapping[str, Column]
+
+    def __repr__(self) -> str:
+        report = self.report
+        return (
+            f"Graph(nodes={report.nodes}, edges={report.edges}, features={report.features}, "
+            f"classes={report.classes})"
+        )
+
+    def rows(self, part: int) -> NDArray[np.int64]:
+        """The labelled nodes of TRAIN, VAL or TEST."""
+        return np.flatnonzero((self.split == part) & (self.labels >= 0)).astype(np.int64)
+
+    def features_for(self, encoding: FeatureEncoding) -> Matrix:
+        """This graph's columns under a model's stored encoders."""
+        if encoding == self.encoding:
+            return self.features
+        return encoding.encode(self.columns, len(self.ids), self.options, warnings=[])
+
+    def require_trainable(self) -> None:
+        """Raise InputError unless a classifier can be trained and validated on this graph."""
+        if not self.classes:
+            raise InputError(
+                f"No node has a label in column {shown(self.options.label)}: name the column with "
+                "--label, or a file of labels with --labels."
+            )
+        if len(self.classes) == 1:
+            raise InputError(
+                f"The labels have only one class, {shown(self.classes[0])}: if they list the known "
+                "positives, name the other class with --unlabelled-as."
+            )
+        for part, name, word in ((TRAIN, "training", "train"), (VAL, "validation", "val")):
+            if not len(self.rows(part)):
+                fix = (
+                    f"mark some as {word!r} in column {shown(self.options.split)}, or --ignore that "
+                    "column to have a split made"
+                    if self.report.split.source == "given"
+                    else "label more nodes"
+                )
+                raise InputError(f"There are no labelled {name} nodes: {fix}.")
+        if self.trained_classes == 1:
+            raise InputError(
+                f"The training and validation nodes have only one class, {shown(self.classes[0])}."
+            )
+        if not self.features.shape[1]:
+            raise InputError(
+                "The graph has no features: add columns to the nodes table or a file with "
+                "--features (pasca inspect shows any that were left out)."
+            )
+
+    # The readers build Graphs, so these import them late.
+
+    @classmethod
+    def from_frames(cls, nodes: Any, edges: Any, **options: Any) -> "Graph":
+        """A graph from pandas or Arrow tables. `nodes` may be None."""
+        from pasca.graph.frames import from_frames
+
+        return from_frames(nodes, edges, ImportOptions.checked(options))
+
+    @classmethod
+    def from_pyg(cls, data: Any, **options: Any) -> "Graph":
+        """A graph from a PyG `Data`: x, y, edge_index, edge_weight and the three masks."""
+        from pasca.graph.frameworks import from_pyg
+
+        return from_pyg(data, ImportOptions.checked(options))
+
+    @classmethod
+    def from_dgl(cls, graph: Any, **options: Any) -> "Graph":
+        """A graph from a `DGLGraph`: feat, label and the three masks, and the edges' weight."""
+        from pasca.graph.frameworks import from_dgl
+
+        return from_dgl(graph, ImportOptions.checked(options))

@@ -1,0 +1,167 @@
+"""Reading the nodes, labels and features tables into columns with a cell for each id."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pasca.errors import InputError
+from pasca.graph.encoding import Column
+from pasca.graph.limits import BYTES_PER_CELL, require_memory
+from pasca.graph.lists import stream_vectors
+from pasca.graph.matrix import Indices, Matrix, take_rows
+from pasca.graph.names import counted, name_key, shown, some
+from pasca.graph.report import ColumnReading, Findings
+from pasca.graph.table import Table
+from pasca.graph.values import mask
+
+_NUMBERS = {
+    *("BOOLEAN", "FLOAT", "DOUBLE", "TINYINT", "SMALLINT", "INTEGER", "BIGINT"),
+    *("UTINYINT", "USMALLINT", "UINTEGER", "UBIGINT"),
+}
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows of one table: `texts` are the label, split and filter columns, by name."""
+
+    ids: pa.Array
+    texts: dict[str, pa.Array]
+    columns: dict[str, Column]
+
+    def take(self, rows: Indices) -> "Rows":
+        """These rows, with a blank one for -1."""
+        picks = pa.array(rows, mask=rows < 0)
+        return Rows(
+            self.ids.take(picks),
+            {name: text.take(picks) for name, text in self.texts.items()},
+            {
+                name: cells.take(picks) if isinstance(cells, pa.Array) else take_rows(cells, rows)
+                for name, cells in self.columns.items()
+            },
+        )
+
+
+def read_rows(
+    table: Table,
+    id_column: str,
+    texts: Sequence[str],
+    features: Sequence[str],
+    token_keys: Collection[str],
+    findings: Findings,
+) -> Rows:
+    """Read a table without its empty rows. Columns in `token_keys` are never taken for vectors."""
+    cells = table.rows * (1 + len(texts) + len(features))
+    require_memory(cells * BYTES_PER_CELL, f"{table.rows:,} rows of {table.origin}")
+    as_text = {"id": id_column} | {f"t{place}": name for place, name in enumerate(texts)}
+    as_is: dict[str, str] = {}
+    aliases: dict[str, str] = {}
+    columns: dict[str, Column] = {}
+    for place, name in enumerate(features):
+        types = table.types(name)
+        if any(_is_nested(kind) for kind in types):
+            findings.columns.append(
+                ColumnReading(name=name, read_as="left out", detail="is nested")
+            )
+            findings.warnings.append(
+                f"Column {shown(name)} was left out, as it holds nested or binary values."
+            )
+        elif name_key(name) not in token_keys and (vectors := _vectors(table, name)) is not None:
+            columns[name] = vectors
+        else:
+            aliases[name] = f"f{place}"
+            (as_is if _keeps_type(types) else as_text)[f"f{place}"] = name
+    read = table.fetch(table.select(as_text, as_is))
+    columns |= {name: read[alias].combine_chunks() for name, alias in aliases.items()}
+    rows = Rows(
+        read["id"].combine_chunks(),
+        {name: read[f"t{place}"].combine_chunks() for place, name in enumerate(texts)},
+        columns,
+    )
+    if table.types(id_column) & {"FLOAT", "DOUBLE"}:
+        _refuse_rounded(rows.ids, table, id_column)
+    if not rows.ids.null_count:
+        return rows
+    has_id = mask(rows.ids.is_valid())
+    filled = np.any([mask(column.is_valid()) for column in read.columns], axis=0)
+    if len(nameless := np.flatnonzero(filled & ~has_id)):
+        raise InputError(
+            f"Column {shown(id_column)} is blank in {counted(len(nameless), 'row')} of "
+            f"{table.origin}, first in data row {nameless[0] + 1:,}: every row needs an id."
+        )
+    return rows.take(np.flatnonzero(has_id))
+
+
+def _is_nested(kind: str) -> bool:
+    return kind.startswith(("STRUCT", "MAP", "UNION", "BLOB", "JSON")) or kind.count("[") > 1
+
+
+def _keeps_type(types: set[str]) -> bool:
+    """Files that disagree on a column's type, and unusual types, are read through text."""
+    plain = all(kind in _NUMBERS for kind in types) or all(kind.endswith("]") for kind in types)
+    return plain or (len(types) == 1 and min(types).startswith(("DATE", "TIMESTAMP")))
+
+
+def _vectors(table: Table, name: str) -> Matrix | None:
+    key = name_key(name)
+    streams = []
+    for part in table.parts:
+        column = part.by_key.get(key)
+        element, bracket, _ = column.type.partition("[") if column else ("", "", "")
+        if not (column and part.batches and bracket and element in _NUMBERS):
+            return None
+        streams.append(part.batches(column.name))
+    return stream_vectors((batch for stream in streams for batch in stream), name, table.rows)
+
+
+def _refuse_rounded(ids: pa.Array, table: Table, column: str) -> None:
+    if len(rounded := ids.filter(pc.match_substring_regex(ids, r"e\+|\.0$"))):
+        raise InputError(
+            f"Column {shown(column)} of {table.origin} holds floats such as {shown(rounded[0])}, "
+            "which have lost digits: store ids as text or integers."
+        )
+
+
+def require_distinct(ids: pa.Array, table: Table, advice: str) -> None:
+    if pc.count_distinct(ids).as_py() < len(ids):
+        counts = ids.value_counts()
+        repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
+        raise InputError(
+            f"{table.origin} repeats {counted(len(repeated), 'id')} ({some(repeated)}): {advice}."
+        )
+
+
+def parse_filters(
+    table: Table, items: Sequence[str], option: str, optional: bool = False
+) -> dict[str, list[str]]:
+    """The values to keep, by column. Values of one column are alternatives."""
+    filters: dict[str, list[str]] = {}
+    for item in items:
+        reference, _, value = item.partition("=")
+        if not optional or table.find(reference):
+            filters.setdefault(table.require(reference, option), []).append(value.strip())
+    return filters
+
+
+def passes(rows: Rows, filters: Mapping[str, list[str]]) -> np.ndarray:
+    kept = np.ones(len(rows.ids), bool)
+    for name, values in filters.items():
+        text = rows.texts[name].fill_null("")
+        # Python and spreadsheets capitalise booleans; typed files give them in lower case.
+        spellings = values + [v.lower() for v in values if v.lower() in ("true", "false")]
+        kept &= mask(pc.is_in(text, pa.array(spellings, text.type)))
+        if not kept.any():
+            raise InputError(
+                f"--keep-nodes keeps no node: column {shown(name)} holds {some(text.unique(), 6)}."
+            )
+    return kept
+
+
+def id_order(ids: pa.Array) -> Indices:
+    """The canonical order: shorter ids first, so that whole numbers keep their order."""
+    keys = pa.table({"length": pc.binary_length(ids), "id": ids})
+    return np.asarray(
+        pc.sort_indices(keys, [("length", "ascending"), ("id", "ascending")]), np.int64
+    )

@@ -1,0 +1,137 @@
+"""The imported data set format: a folder of JSON, NumPy and Arrow files, named by its content.
+
+Version 1 must open in every later release. docs/graphs.md describes it.
+"""
+
+import hashlib
+import json
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+
+from pasca.errors import InputError
+from pasca.graph.encoding import Column, FeatureEncoding
+from pasca.graph.graph import Graph
+from pasca.graph.options import ImportOptions
+from pasca.graph.report import ImportReport
+
+FORMAT_VERSION = 1
+MANIFEST = "graph.json"
+_CSR_PARTS = ("data", "indices", "indptr")
+_ARRAYS = ("ids", "file_order", "adjacency", "features", "labels", "split")
+
+
+def save_graph(graph: Graph, parent: Path) -> str:
+    """Write `parent/<id>/` whole or not at all, and return the id. Equal content has one id."""
+    parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".saving-", dir=parent) as scratch:
+        folder = Path(scratch) / "graph"
+        folder.mkdir()
+        arrays = {name: _write(folder, name, getattr(graph, name)) for name in _ARRAYS}
+        columns = {}
+        for place, name in enumerate(sorted(graph.columns)):
+            column = graph.columns[name]
+            shared = column is graph.features
+            columns[name] = (
+                arrays["features"] if shared else _write(folder, f"column{place}", column)
+            )
+        manifest = {
+            "version": FORMAT_VERSION,
+            "weighted": graph.weighted,
+            "classes": graph.classes,
+            "trained_classes": graph.trained_classes,
+            "encoding": graph.encoding.model_dump(mode="json"),
+            "options": graph.options.model_dump(mode="json"),
+            "report": graph.report.model_dump(mode="json"),
+            "arrays": arrays,
+            "columns": columns,
+            "files": {path.name: _digest(path) for path in sorted(folder.iterdir())},
+        }
+        manifest["id"] = identifier = _content_id(manifest)
+        (folder / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
+        if not (parent / identifier).is_dir():
+            for path in folder.iterdir():
+                with path.open("r+b") as file:
+                    os.fsync(file.fileno())
+            try:
+                folder.rename(parent / identifier)
+            except OSError:
+                # Another process may have stored the same content meanwhile.
+                if not (parent / identifier).is_dir():
+                    raise
+    return identifier
+
+
+def open_graph(folder: Path) -> Graph:
+    """Open a stored graph. Its arrays are mapped copy-on-write, so the files never change."""
+    folder = Path(folder)
+    try:
+        manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
+        if manifest["version"] > FORMAT_VERSION:
+            raise InputError(
+                f"The data set in {folder} has format version {manifest['version']}, newer than "
+                f"this release's {FORMAT_VERSION}: upgrade pasca."
+            )
+        if manifest.pop("id") != _content_id(manifest):
+            raise ValueError(f"{MANIFEST} has changed")
+        for name, digest in manifest["files"].items():
+            if _digest(folder / name) != digest:
+                raise ValueError(f"{name} has changed")
+        return Graph(
+            **{name: _read(folder, manifest["arrays"][name]) for name in _ARRAYS},
+            weighted=manifest["weighted"],
+            classes=tuple(manifest["classes"]),
+            trained_classes=manifest["trained_classes"],
+            encoding=FeatureEncoding.model_validate(manifest["encoding"]),
+            options=ImportOptions.model_validate(manifest["options"]),
+            report=ImportReport.model_validate(manifest["report"]),
+            columns={name: _read(folder, entry) for name, entry in manifest["columns"].items()},
+        )
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(
+            f"The data set in {folder} is missing or corrupt ({reason}): import the graph again."
+        ) from None
+
+
+def _content_id(manifest: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _write(folder: Path, stem: str, array: Column) -> dict[str, Any]:
+    if isinstance(array, np.ndarray):
+        np.save(folder / f"{stem}.npy", array, allow_pickle=False)
+        return {"kind": "dense", "stem": stem}
+    if isinstance(array, pa.Array):
+        batch = pa.record_batch([array], names=["cells"])
+        with pa.ipc.new_file(str(folder / f"{stem}.arrow"), batch.schema) as writer:
+            writer.write_batch(batch)
+        return {"kind": "arrow", "stem": stem}
+    for part in _CSR_PARTS:
+        np.save(folder / f"{stem}.{part}.npy", getattr(array, part), allow_pickle=False)
+    return {"kind": "csr", "stem": stem, "shape": [int(size) for size in array.shape]}
+
+
+def _read(folder: Path, entry: dict[str, Any]) -> Any:
+    def mapped(name: str) -> np.ndarray:
+        return np.asarray(np.load(folder / f"{name}.npy", mmap_mode="c", allow_pickle=False))
+
+    stem = entry["stem"]
+    if entry["kind"] == "dense":
+        return mapped(stem)
+    if entry["kind"] == "arrow":
+        return pa.ipc.open_file(pa.memory_map(str(folder / f"{stem}.arrow"))).get_batch(0).column(0)
+    parts = tuple(mapped(f"{stem}.{part}") for part in _CSR_PARTS)
+    return sp.csr_array(parts, shape=tuple(entry["shape"]))
