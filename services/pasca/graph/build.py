@@ -23,6 +23,7 @@ from pasca.graph.values import as_text, positions
 
 # The class of a list of bare ids, by the class that --unlabelled-as gives the rest.
 _OPPOSITES = {"0": "1", "false": "true", "no": "yes", "positive": "listed"}
+_SUM_ROWS = ("total", "totals", "total:", "grand total", "sum")
 
 
 def build_graph(
@@ -170,6 +171,12 @@ def _nodes_and_edges(
         visible = kept | (first & (positions(ids, ids.filter(kept)) < 0))
         ids = ids.take(pa.array(np.arange(len(ids)), mask=~visible))
     edges, listed = edge_reader.read(ids, tables["nodes"])
+    last = len(ids) - 1
+    if str(ids[last]).lower() in _SUM_ROWS and not (last in edges.sources or last in edges.targets):
+        findings.warnings.append(
+            f"The last node, {shown(ids[last])}, has no edge and looks like a spreadsheet's row of "
+            "sums: delete it if it is one."
+        )
     return listed, np.flatnonzero(np.append(kept, np.ones(len(listed) - len(ids), bool))), edges
 
 

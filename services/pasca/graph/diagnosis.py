@@ -93,7 +93,8 @@ def _graph_doubts(report: ImportReport) -> Iterator[str]:
         yield f"{report.isolated:,} of {report.nodes:,} nodes have no edge."
     for column in report.columns:
         if column.features and column.blanks > report.nodes / 2:
-            yield f"Column {shown(column.name)} is blank for {column.blanks / report.nodes:.0%} of nodes."
+            share = column.blanks / report.nodes
+            yield f"Column {shown(column.name)} is blank for {share:.0%} of nodes."
 
 
 def _class_doubts(report: ImportReport) -> Iterator[str]:
@@ -105,7 +106,7 @@ def _class_doubts(report: ImportReport) -> Iterator[str]:
     if untrained := [count.name for count in balance if not count.train]:
         yield f"No training node has the class {some(untrained)}, so no model can learn it."
     if tiny := [count.name for count in balance if count.train and count.nodes < 3]:
-        yield f"Fewer than 3 nodes have the class {some(tiny)}: too few to train, validate and test."
+        yield f"Fewer than 3 nodes have the class {some(tiny)}: too few to split three ways."
     if blank := [c.name for c in balance if c.name.lower() in (*MISSING_MARKERS, "-1", "unknown")]:
         yield f"The label {some(blank)} is read as a class; leave it blank if it means unlabelled."
     spellings = Counter(count.name.casefold().removesuffix(".0") for count in balance)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pasca.errors import InputError
 from pasca.graph.limits import BYTES_PER_EDGE, MAX_EDGES, require_memory
-from pasca.graph.names import counted, name_key, shown, some, sql_text
+from pasca.graph.names import counted, is_position, name_key, shown, some, sql_text
 from pasca.graph.nodes import parse_filters
 from pasca.graph.options import ImportOptions
 from pasca.graph.report import Findings
@@ -47,6 +47,8 @@ class EdgeReader:
         self._target = table.require(options.target, "--target", everywhere=True)
         if self._source == self._target:
             raise InputError(f"--source and --target both name column {shown(self._source)}.")
+        for end in (self._source, self._target):
+            table.require_exact_ids(end)
         self._weight = table.find(options.weight)
         if options.weight != "weight":
             self._weight = table.require(options.weight, "--weight")
@@ -82,11 +84,15 @@ class EdgeReader:
             return edges, ids
         endpoints = self.endpoints()
         unknown = endpoints.filter(positions(endpoints, ids) < 0).sort()
+        first = unknown[:_SAMPLE_ROWS].to_pylist()
+        verb = "names" if count == 1 else "name"
         fact = (
-            f"{count:,} of {counted(len(missed), 'edge')} name{'s' * (count == 1)} an id that is not "
+            f"{count:,} of {counted(len(missed), 'edge')} {verb} an id that is not "
             f"in the nodes table ({counted(len(unknown), 'id')}: {some(unknown)})"
         )
         hint = self._better_column(ids, nodes) if nodes and 2 * count > len(missed) else ""
+        if nodes and is_position(self._options.id) and nodes.find(self._options.id) in first:
+            hint = "the nodes table's header holds one of them, so try --no-header nodes, or "
         if self._options.unknown_nodes == "error":
             raise InputError(f"{fact}: {hint}pass --unknown-nodes drop or --unknown-nodes add.")
         said = self._findings.warnings if 2 * count > len(missed) else self._findings.notes
@@ -142,9 +148,10 @@ class EdgeReader:
             fault = f"a negative weight such as {weights.min():g}"
         else:
             return weights
+        without = "--ignore weight" if self._options.weight == "weight" else "leave out --weight"
         raise InputError(
             f"Column {shown(name)} of {self._table.origin} has {fault} in {counted(count, 'row')}: "
-            "weights must be numbers from 0 up (--ignore weight reads the edges without them)."
+            f"give finite numbers from 0 up, or {without} to read the edges unweighted."
         )
 
     def _refuse_data_as_header(self, ids: pa.Array) -> None:

@@ -74,8 +74,8 @@ class Graph:
         for part, name, word in ((TRAIN, "training", "train"), (VAL, "validation", "val")):
             if not len(self.rows(part)):
                 fix = (
-                    f"mark some as {word!r} in column {shown(self.options.split)}, or --ignore that "
-                    "column to have a split made"
+                    f"mark some as {word!r} in column {shown(self.options.split)}, or --ignore "
+                    "that column to have a split made"
                     if self.report.split.source == "given"
                     else "label more nodes"
                 )

@@ -39,7 +39,7 @@ def stack(blocks: Sequence[Matrix], axis: int) -> Matrix:
         joined.indptr = joined.indptr.astype(np.int32, copy=False)
         return joined
     if len(blocks) == 1 and isinstance(blocks[0], np.ndarray):
-        return np.ascontiguousarray(blocks[0])
+        return np.require(blocks[0], requirements=["C", "WRITEABLE"])
     require_memory(4 * entries, what)
     dense = np.empty(shape, np.float32)
     ends = np.cumsum([block.shape[axis] for block in blocks])

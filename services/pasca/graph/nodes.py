@@ -55,6 +55,7 @@ def read_rows(
     """Read a table without its empty rows. Columns in `token_keys` are never taken for vectors."""
     cells = table.rows * (1 + len(texts) + len(features))
     require_memory(cells * BYTES_PER_CELL, f"{table.rows:,} rows of {table.origin}")
+    table.require_exact_ids(id_column)
     as_text = {"id": id_column} | {f"t{place}": name for place, name in enumerate(texts)}
     as_is: dict[str, str] = {}
     aliases: dict[str, str] = {}
@@ -80,8 +81,6 @@ def read_rows(
         {name: read[f"t{place}"].combine_chunks() for place, name in enumerate(texts)},
         columns,
     )
-    if table.types(id_column) & {"FLOAT", "DOUBLE"}:
-        _refuse_rounded(rows.ids, table, id_column)
     if not rows.ids.null_count:
         return rows
     has_id = mask(rows.ids.is_valid())
@@ -116,14 +115,6 @@ def _vectors(table: Table, name: str) -> Matrix | None:
     return stream_vectors((batch for stream in streams for batch in stream), name, table.rows)
 
 
-def _refuse_rounded(ids: pa.Array, table: Table, column: str) -> None:
-    if len(rounded := ids.filter(pc.match_substring_regex(ids, r"e\+|\.0$"))):
-        raise InputError(
-            f"Column {shown(column)} of {table.origin} holds floats such as {shown(rounded[0])}, "
-            "which have lost digits: store ids as text or integers."
-        )
-
-
 def require_distinct(ids: pa.Array, table: Table, advice: str) -> None:
     if pc.count_distinct(ids).as_py() < len(ids):
         counts = ids.value_counts()
@@ -141,7 +132,11 @@ def parse_filters(
     for item in items:
         reference, _, value = item.partition("=")
         if not optional or table.find(reference):
-            filters.setdefault(table.require(reference, option), []).append(value.strip())
+            values = filters.setdefault(table.require(reference, option), [])
+            values.append(value := value.strip())
+            # Typed files, Python and spreadsheets each spell booleans their own way.
+            if value.lower() in ("true", "false"):
+                values += [value.lower(), value.title(), value.upper()]
     return filters
 
 
@@ -149,9 +144,7 @@ def passes(rows: Rows, filters: Mapping[str, list[str]]) -> np.ndarray:
     kept = np.ones(len(rows.ids), bool)
     for name, values in filters.items():
         text = rows.texts[name].fill_null("")
-        # Python and spreadsheets capitalise booleans; typed files give them in lower case.
-        spellings = values + [v.lower() for v in values if v.lower() in ("true", "false")]
-        kept &= mask(pc.is_in(text, pa.array(spellings, text.type)))
+        kept &= mask(pc.is_in(text, pa.array(values, text.type)))
         if not kept.any():
             raise InputError(
                 f"--keep-nodes keeps no node: column {shown(name)} holds {some(text.unique(), 6)}."

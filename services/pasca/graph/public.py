@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -99,14 +98,15 @@ def _load_ogb(name: str, folder: Path) -> Any:
 
     # OGB asks on the terminal before a large download, and its own cache is a pickle that current
     # torch refuses to load: the raw files are the cache.
-    for processed in folder.glob("*/processed"):
-        shutil.rmtree(processed)
-    with mock.patch.object(ogb, "decide_download", return_value=True):
+    answers: dict[str, Any] = {"decide_download": lambda url: True, "input": lambda prompt: "n"}
+    for pickled in folder.glob("*/processed/data_processed"):
+        pickled.unlink()
+    with mock.patch.multiple(ogb, create=True, **answers):
         dataset = ogb.NodePropPredDataset(name, str(folder))
     graph, labels = dataset[0]
     data = Data(
         x=torch.from_numpy(graph["node_feat"]),
-        y=torch.from_numpy(labels),
+        y=torch.tensor(labels),
         edge_index=torch.from_numpy(graph["edge_index"]),
     )
     for part, nodes in dataset.get_idx_split().items():

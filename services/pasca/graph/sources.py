@@ -159,8 +159,10 @@ class Sources:
         """Rewrite one JSON object of id to value as a row for each id."""
         try:
             document = json.loads(copy.read_bytes(), object_pairs_hook=_Pairs)
-        except (json.JSONDecodeError, RecursionError):
-            return  # JSON Lines, or a fault that DuckDB will locate.
+        except (ValueError, RecursionError) as error:
+            if str(error).startswith("Extra data"):
+                return  # Several documents: JSON Lines.
+            raise InputError(f"{path} is not valid JSON: {error}.") from None
         if not isinstance(document, _Pairs):
             return
         id_name = "id" if is_position(self.options.id) else self.options.id
@@ -232,8 +234,8 @@ class Sources:
                     "UNQUOTED VALUE": "has a stray quote",
                 }.get(kind, f"cannot be read ({kind.lower()})")
                 raise InputError(
-                    f"Line {line + offset:,} of {path} {fault} ({shown(text.strip())}): correct it, "
-                    "or pass --skip-rows if the header is further down."
+                    f"Line {line + offset:,} of {path} {fault} ({shown(text.strip())}): correct "
+                    "it, or pass --skip-rows if the header is further down."
                 )
 
 

@@ -11,8 +11,8 @@ from pasca.errors import InputError
 from pasca.graph.limits import MAX_COLUMNS
 from pasca.graph.names import is_position, name_key, shown, some
 
-# Above this, a float64 no longer holds every integer.
-_EXACT_INTEGERS = 2**53
+# Above these, a float no longer holds every integer.
+_EXACT_INTEGERS = {"FLOAT": 2**24, "DOUBLE": 2**53}
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Part:
         if column.type in ("FLOAT", "DOUBLE") or column.type.startswith("DECIMAL("):
             return (
                 f"CASE WHEN isnan({value}) THEN NULL WHEN {value} = trunc({value}) AND abs({value})"
-                f" <= {_EXACT_INTEGERS} THEN {value}::BIGINT::VARCHAR ELSE {value}::VARCHAR END"
+                f" < 1e38 THEN {value}::HUGEINT::VARCHAR ELSE {value}::VARCHAR END"
             )
         if self.delimited:
             # trim() copies every string, and few have anything to trim.
@@ -118,6 +118,18 @@ class Table:
     def types(self, name: str) -> set[str]:
         key = name_key(name)
         return {part.by_key[key].type for part in self.parts if key in part.by_key}
+
+    def require_exact_ids(self, name: str) -> None:
+        """Refuse ids that were rounded on their way into a float column."""
+        for part in self.parts:
+            column = part.by_key[name_key(name)]
+            if limit := _EXACT_INTEGERS.get(column.type):
+                large = f"isfinite({column.sql}) AND abs({column.sql}) > {limit}"
+                if len(self.fetch(f"SELECT 1 FROM {part.relation} WHERE {large} LIMIT 1")):
+                    raise InputError(
+                        f"Column {shown(name)} of {part.origin} holds floats so large that they "
+                        "have lost digits: store ids as text or integers."
+                    )
 
     def select(self, texts: Mapping[str, str], values: Mapping[str, str] | None = None) -> str:
         """SQL for some columns under aliases: `texts` as text, and `values` as they are."""

@@ -1,5 +1,6 @@
 """Reading cells as numbers, booleans and text, however people write them."""
 
+import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,6 +53,14 @@ def as_text(column: pa.Array) -> pa.Array:
     if pa.types.is_floating(column.type):
         column = pc.if_else(pc.is_nan(column), None, column)
     text = pc.utf8_trim_whitespace(column.cast(pa.large_string()))
+    if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        # Text that looks the same is the same: accents composed, and no-break spaces plain.
+        coded = text.dictionary_encode()
+        plain = [
+            unicodedata.normalize("NFC", cell).replace("\xa0", " ")
+            for cell in coded.dictionary.to_pylist()
+        ]
+        text = pa.array(plain, text.type).take(coded.indices)
     return pc.if_else(pc.equal(text, ""), None, text)
 
 

@@ -1,0 +1,59 @@
+import json
+import weakref
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from pasca.errors import InputError
+from pasca.graph.graph import Graph
+from pasca.graph.storage import open_graph, save_graph
+from tests.graph.tables import NODES, assert_same_graph, dense
+
+
+def test_a_stored_graph_opens_unchanged(load, tmp_path):
+    graph = load(edges="source,target,weight\na,b,0.5\n")
+    opened = open_graph(tmp_path / save_graph(graph, tmp_path))
+    assert_same_graph(opened, graph)
+    for name in ("encoding", "options", "report", "weighted", "trained_classes"):
+        assert getattr(opened, name) == getattr(graph, name)
+    assert weakref.WeakKeyDictionary({opened: 1}).get(graph) is None
+    other = load(NODES.replace("Oslo", "Rome")).encoding
+    np.testing.assert_array_equal(
+        dense(opened.features_for(other)), dense(graph.features_for(other))
+    )
+
+
+def test_sparse_features_are_stored_once(tmp_path):
+    nodes = pa.table({"id": range(70), "x": np.eye(70).tolist()})
+    graph = Graph.from_frames(nodes, pa.table({"source": [0], "target": [1]}))
+    folder = tmp_path / save_graph(graph, tmp_path)
+    assert_same_graph(open_graph(folder), graph)
+    assert not list(folder.glob("column*"))
+
+
+def test_equal_content_has_one_id(load, tmp_path):
+    home = tmp_path / "datasets"
+    first, again = save_graph(load(), home), save_graph(load(), home)
+    other = save_graph(load(NODES.replace("2.5", "2.6")), home)
+    assert first == again == save_graph(open_graph(home / first), home) != other
+    assert {path.name for path in home.iterdir()} == {first, other}
+
+
+@pytest.mark.parametrize("name", ["graph.json", "ids.arrow", "adjacency.indices.npy"])
+@pytest.mark.parametrize("damage", ["delete", "cut", "flip"])
+def test_a_damaged_data_set_is_refused(load, tmp_path, name, damage):
+    folder = tmp_path / save_graph(load(), tmp_path)
+    data = bytearray((folder / name).read_bytes())
+    data[-6] ^= 1
+    (folder / name).write_bytes(data[:40] if damage == "cut" else data)
+    if damage == "delete":
+        (folder / name).unlink()
+    with pytest.raises(InputError, match="missing or corrupt"):
+        open_graph(folder)
+
+
+def test_a_newer_data_set_asks_for_an_upgrade(tmp_path):
+    (tmp_path / "graph.json").write_text(json.dumps({"version": 2}))
+    with pytest.raises(InputError, match="upgrade pasca"):
+        open_graph(tmp_path)
