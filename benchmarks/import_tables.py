@@ -4,7 +4,7 @@
 
 pandas only reads the two files and maps ids to row numbers. pasca also checks the tables, encodes
 the features, builds the symmetric adjacency and writes the report. Each run has its own process,
-and is timed from after its imports.
+and is timed from after its imports. pandas runs with both of its text types, and the faster counts.
 """
 
 import argparse
@@ -72,14 +72,16 @@ def with_pasca(folder: Path) -> Run:
     return finished(start, load_graph(folder).report.nodes)
 
 
-def with_pandas(folder: Path) -> Run:
+def with_pandas(folder: Path, text_type: str) -> Run:
     import pandas as pd
 
     start = time.perf_counter()
-    nodes = pd.read_csv(folder / "nodes.csv", dtype={"id": str})
-    edges = pd.read_csv(folder / "edges.csv", dtype=str)
-    index = pd.Index(nodes["id"])
-    ends = [index.get_indexer(edges[end]) for end in ("source", "target")]
+    nodes = pd.read_csv(folder / "nodes.csv", dtype={"id": text_type})
+    edges = pd.read_csv(folder / "edges.csv", dtype=text_type)
+    index = pd.Index(nodes["id"], dtype=text_type)
+    ends = [
+        index.get_indexer(pd.Index(edges[end], dtype=text_type)) for end in ("source", "target")
+    ]
     assert all(places.min() >= 0 for places in ends)
     return finished(start, len(index))
 
@@ -99,9 +101,11 @@ def main() -> None:
         full, tenth = Path(scratch) / "full", Path(scratch) / "tenth"
         in_own_process(write_tables, full, given.nodes, given.edges)
         in_own_process(write_tables, tenth, given.nodes // 10, given.edges // 10)
-        cases = [(with_pasca, full), (with_pandas, full), (with_pasca, tenth)]
+        cases = [(with_pasca, full), (with_pasca, tenth)]
+        cases += [(with_pandas, full, text_type) for text_type in ("str", "object")]
         rounds = [[in_own_process(*case) for case in cases] for _ in range(given.repeats)]
-    ours, theirs, small = (min(runs) for runs in zip(*rounds, strict=True))
+    ours, small, *by_text_type = (min(runs) for runs in zip(*rounds, strict=True))
+    theirs = min(by_text_type)
     assert ours.nodes == theirs.nodes == given.nodes
     print(f"{given.nodes:,} nodes, {given.edges:,} edges, {multiprocessing.cpu_count()} cores")
     for name, run in (("pasca", ours), ("pandas", theirs), ("pasca, a tenth", small)):

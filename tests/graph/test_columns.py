@@ -111,6 +111,20 @@ def test_ids_and_prose_are_left_out(load_column, template, reason):
     assert said(graph.report.warnings, reason)
 
 
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("account_id", "left out"),
+        ("accountId", "left out"),
+        ("order no", "left out"),
+        ("paid", "number"),
+    ],
+)
+def test_whole_numbers_are_ids_by_their_name(name, kind):
+    nodes = pa.table({"id": range(30), name: range(0, 210, 7)})
+    assert readings(Graph.from_frames(nodes, ONE_EDGE))[name] == kind
+
+
 def test_only_the_commonest_categories_are_kept(load_column, monkeypatch):
     monkeypatch.setattr(fitting, "MAX_CATEGORIES", 2)
     graph = load_column(list("ccbbad"))
@@ -169,6 +183,13 @@ def test_the_stored_type_wins_over_a_later_guess():
         [1, 1, 0],
         [0, 0, 1],
     ]
+
+
+def test_later_cells_that_do_not_fit():
+    flags, numbers = with_column([0, 1]).encoding, with_column([1, 3]).encoding
+    assert with_column([2, 0]).features_for(flags).tolist() == [[2], [0]]
+    with pytest.warns(UserWarning, match="'soon' counted as blank"):
+        assert with_column(["4", "soon"]).features_for(numbers).tolist() == [[2], [0]]
 
 
 def test_a_missing_feature_is_refused_by_name(load, write):

@@ -132,6 +132,7 @@ def test_the_users_text_is_never_sql(tmp_path):
         (NODES + "g,stay\n", {}, "Line 8 .* fewer than 7 cells"),
         (NODES.replace("1.5", "1,5"), {}, "Line 2 .* more than 7 cells"),
         (NODES + "a,,,,,,\n", {}, r"repeats 1 id \('a'\)"),
+        (NODES.replace("split", "part") * 2, {}, "repeats its header in data row 7"),
         (NODES + ",stay,,,,,\n", {}, "every row needs an id"),
         (NODES.replace("vip", "Spend"), {}, "two columns named 'Spend'"),
         (NODES.replace("test", "holdout"), {}, "'holdout', where train, val, test"),
@@ -191,6 +192,23 @@ def test_a_malformed_json_object_is_located(write):
     folder = write(edges_csv=EDGES, f_json='{"a": [1],\n}')
     with pytest.raises(InputError, match=r"not valid JSON.*line 2"):
         load_graph(folder, features=folder / "f.json")
+
+
+def test_a_repeated_header_is_no_edge(write):
+    with pytest.raises(InputError, match="repeats its header"):
+        load_graph(write(edges_csv=EDGES * 2))
+
+
+def test_a_saved_pandas_index_is_no_feature(load):
+    indexed = pd.read_csv(io.StringIO(NODES), dtype=str, keep_default_na=False).to_csv()
+    assert_same_graph(load(indexed), load())
+
+
+def test_json_keys_match_in_any_case(write):
+    folder = write(
+        nodes_jsonl='{"id": "a", "X": 1}\n{"ID": "b", "x": 3}', edges_csv="source,target"
+    )
+    assert load_graph(folder).features.tolist() == [[-1], [1]]
 
 
 def test_options_survive_json():

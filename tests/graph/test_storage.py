@@ -1,5 +1,6 @@
 import json
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +23,13 @@ def test_a_stored_graph_opens_unchanged(load, tmp_path):
     np.testing.assert_array_equal(
         dense(opened.features_for(other)), dense(graph.features_for(other))
     )
+
+
+def test_version_1_still_opens(load):
+    """The folder was written by the first release, and must never be regenerated."""
+    opened = open_graph(Path(__file__).parent / "stored_version_1")
+    assert_same_graph(opened, load())
+    np.testing.assert_array_equal(opened.features_for(load().encoding), opened.features)
 
 
 def test_sparse_features_are_stored_once(tmp_path):

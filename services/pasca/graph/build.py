@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pasca.errors import InputError
 from pasca.graph import splits
@@ -71,9 +72,8 @@ def build_graph(
     if options.unlabelled_as is not None and (roles.label or "labels" in rows or not predicting):
         other = options.unlabelled_as.strip()
         if roles.label is None and "labels" in rows:
-            is_listed = np.asarray(rows["labels"].ids.is_valid())
             positive = _OPPOSITES.get(other.lower(), "positive")
-            label_text = pa.array(np.where(is_listed, positive, None), pa.string())
+            label_text = pc.if_else(rows["labels"].ids.is_valid(), positive, None)
         blanks = counted(label_text.null_count, "node")
         findings.notes.append(f"Gave the class {shown(other)} to {blanks} without a label.")
         label_text = label_text.fill_null(other)

@@ -14,7 +14,7 @@ from pasca.graph.nodes import parse_filters
 from pasca.graph.options import ImportOptions
 from pasca.graph.report import Findings
 from pasca.graph.table import Table
-from pasca.graph.values import parse_numbers, positions
+from pasca.graph.values import is_numeric, is_text, parse_numbers, positions
 
 _UNKNOWN = -1
 _BLANK = -2
@@ -77,7 +77,7 @@ class EdgeReader:
 
     def read(self, ids: pa.Array, nodes: Table | None) -> tuple[EdgeList, pa.Array]:
         """The edges between `ids`, and those ids followed by any that --unknown-nodes adds."""
-        self._refuse_data_as_header(ids)
+        self._refuse_misplaced_header(ids)
         edges = self._numbered(ids)
         missed = (edges.sources == _UNKNOWN) | (edges.targets == _UNKNOWN)
         if not (count := int(missed.sum())):
@@ -117,9 +117,11 @@ class EdgeReader:
             f"SELECT {ends}{', weight' if self._weight else ''} FROM ({self._query})"
             " LEFT JOIN ids sources ON source = sources.id"
             " LEFT JOIN ids targets ON target = targets.id"
-            " WHERE source IS NOT NULL OR target IS NOT NULL"
         )
         sources, targets = read["source_place"].to_numpy(), read["target_place"].to_numpy()
+        # Empty rows are dropped here, which is cheaper than a filter on every pair of strings.
+        if (empty := (sources == _BLANK) & (targets == _BLANK)).any():
+            read, sources, targets = read.filter(~empty), sources[~empty], targets[~empty]
         for name, places in ((self._source, sources), (self._target, targets)):
             if blanks := int((places == _BLANK).sum()):
                 raise InputError(
@@ -136,7 +138,7 @@ class EdgeReader:
 
     def _weights(self, cells: pa.Array) -> NDArray[np.float64]:
         name = str(self._weight)
-        if pa.types.is_nested(cells.type) or pa.types.is_temporal(cells.type):
+        if not (is_text(cells) or is_numeric(cells)):
             raise InputError(f"The weights in column {shown(name)} must be single numbers.")
         parsed = parse_numbers(cells, name, self._options.decimal)
         weights = parsed.values
@@ -154,15 +156,20 @@ class EdgeReader:
             f"give finite numbers from 0 up, or {without} to read the edges unweighted."
         )
 
-    def _refuse_data_as_header(self, ids: pa.Array) -> None:
-        by_position = name_key(self._source) != name_key(self._options.source)
-        if by_position and self._table.parts[0].delimited and self._table.parts[0].has_header:
-            for name in (self._source, self._target):
-                if pc.index(ids, name).as_py() >= 0:
-                    raise InputError(
-                        f"The header of {self._table.origin} holds the node id {shown(name)}: pass "
-                        "--no-header edges if its first row is an edge."
-                    )
+    def _refuse_misplaced_header(self, ids: pa.Array) -> None:
+        first = self._table.parts[0]
+        if not (first.delimited and first.has_header):
+            return
+        names = [name for name in (self._source, self._target) if pc.index(ids, name).as_py() >= 0]
+        if names and name_key(self._source) != name_key(self._options.source):
+            raise InputError(
+                f"The header of {self._table.origin} holds the node id {shown(names[0])}: pass "
+                "--no-header edges if its first row is an edge."
+            )
+        if len(names) == 2:
+            raise InputError(
+                f"{self._table.origin} repeats its header among its rows: delete those."
+            )
 
     def _better_column(self, ids: pa.Array, nodes: Table) -> str:
         """Advice, if another column of either table would match most of a sample of edges."""

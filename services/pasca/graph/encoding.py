@@ -52,6 +52,10 @@ class ScalarEncoder(_Encoder):
             parsed, _ = parse_dates(cells, self.name, options.date_order or self.date_order)
         elif self.type == "boolean":
             parsed = parse_booleans(cells)
+            if parsed.strays:
+                # A count that was only ever 0 or 1 may be 2 in a later graph.
+                numbers = parse_numbers(cells, self.name, options.decimal)
+                parsed = min(parsed, numbers, key=lambda reading: reading.strays)
         else:
             parsed = parse_numbers(cells, self.name, options.decimal)
         return self.scale(parsed, warnings)

@@ -39,7 +39,10 @@ from pasca.graph.values import Parsed, as_text, is_text, mask, parse_booleans, p
 
 # Below this many cells, being all different says little about a column.
 _ENOUGH_CELLS = 20
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|index|key)(:\w+)?$|^unnamed|^__index)|[a-z](Id|ID)$")
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|index|key)(:\w+)?$)|[a-z](Id|ID)$")
+_SERIAL = re.compile(r"(?i)[\W_](no|number|ref|code)$")
+# What pandas and R leave of a table's row numbers.
+_UNNAMED = re.compile(r"column 1$|Unnamed: |__index_level_")
 
 
 class _LeftOutError(Exception):
@@ -127,8 +130,9 @@ class _Fitter:
             self._require_variety(column)
             return self.as_type(column, "date")
         if not is_text(column):
-            self._require_variety(column)
-            return self._guess_numbers(column, parse_numbers(column, self.name, None))
+            numbers = parse_numbers(column, self.name, None)
+            self._require_variety(pa.array(numbers.values, mask=np.isnan(numbers.values)))
+            return self._guess_numbers(column, numbers)
         text = as_text(column)
         if looks_like_lists(text):
             return self._guess_lists(as_lists(text))
@@ -176,26 +180,29 @@ class _Fitter:
             return self._categories(as_text(cells))
         if len(distinct) <= 2 and set(distinct) <= {0, 1}:
             return self._scalar("boolean", parsed)
-        if len(distinct) >= max(_ENOUGH_CELLS, parsed.filled / 2) and not (distinct % 1).any():
-            counter = len(distinct) == len(cells) == np.ptp(distinct) + 1 and distinct[0] in (0, 1)
-            if _ID_NAME.search(self.name) or (counter and self.name == "column 1"):
-                raise _LeftOutError("looks like an id")
+        if self._numbers_are_ids(distinct, len(cells)):
+            raise _LeftOutError("looks like an id")
         compact = None
         if len(distinct) > MAX_CATEGORIES and is_text(cells) and not parsed.strays:
             compact = pa.array(parsed.values, mask=np.isnan(parsed.values))
         return self._scalar("number", parsed, compact=compact)
 
+    def _numbers_are_ids(self, distinct: np.ndarray, cells: int) -> bool:
+        if (distinct % 1).any() or len(distinct) < cells / 2:
+            return False
+        counts_rows = len(distinct) == cells == distinct[-1] - distinct[0] + 1
+        if counts_rows and (cells >= 10 * _ENOUGH_CELLS or _UNNAMED.match(self.name)):
+            return True
+        named = _ID_NAME.search(self.name) or (len(distinct) == cells and _SERIAL.search(self.name))
+        return bool(named) and len(distinct) >= _ENOUGH_CELLS
+
     def _guess_lists(self, lists: pa.Array) -> _Fitted:
         sizes = lengths(lists)
         if not sizes.any():
             raise _LeftOutError("is empty", doubtful=False)
-        entries = lists.flatten()
-        if is_text(entries):
-            parsed = parse_numbers(entries, self.name, ".", guess=True)
-            if parsed.strays or not parsed.filled:
-                return self._tokens(lists)
-        else:
-            parsed = parse_numbers(entries, self.name, None)
+        parsed = parse_numbers(lists.flatten(), self.name, ".", guess=True)
+        if parsed.strays or not parsed.filled:
+            return self._tokens(lists)
         counts = np.bincount(sizes[sizes > 0])
         share = counts.max() / counts.sum()
         # A few odd lengths among long lists are damage, not a sign of tokens.

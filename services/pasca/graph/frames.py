@@ -35,11 +35,14 @@ def _as_arrow(frame: Any, role: str, options: ImportOptions) -> pa.Table:
             f"The {role} must be a pandas or Arrow table with columns, and this "
             f"{type(frame).__name__} is not."
         )
-    plain = [
-        column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
-        for column in table.columns
-    ]
-    return pa.table(plain, names=table.column_names)
+    return pa.table([_plain(column) for column in table.columns], names=table.column_names)
+
+
+def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_dictionary(column.type):
+        return column.cast(column.type.value_type)
+    # DuckDB has no float16.
+    return column.cast(pa.float32()) if pa.types.is_float16(column.type) else column
 
 
 def _from_pandas(frame: Any, options: ImportOptions) -> pa.Table:

@@ -1,5 +1,6 @@
 """A graph, ready for training or prediction."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -54,10 +55,14 @@ class Graph:
         return np.flatnonzero((self.split == part) & (self.labels >= 0)).astype(np.int64)
 
     def features_for(self, encoding: FeatureEncoding) -> Matrix:
-        """This graph's columns under a model's stored encoders."""
+        """This graph's columns under a model's stored encoders. Warns of misfit cells."""
         if encoding == self.encoding:
             return self.features
-        return encoding.encode(self.columns, len(self.ids), self.options, warnings=[])
+        doubts: list[str] = []
+        features = encoding.encode(self.columns, len(self.ids), self.options, doubts)
+        for doubt in doubts:
+            warnings.warn(doubt, stacklevel=2)
+        return features
 
     def require_trainable(self) -> None:
         """Raise InputError unless a classifier can be trained and validated on this graph."""

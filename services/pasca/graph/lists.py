@@ -59,7 +59,8 @@ def as_vectors(lists: pa.Array, name: str, width: int, decimal: str | None = Non
             "correct it, or read the lists as sets with --column NAME=tokens."
         )
     entries = lists.flatten()
-    if is_text(entries):
+    if is_text(entries) or pa.types.is_temporal(entries.type):
+        entries = as_text(entries)
         parsed = parse_numbers(entries, name, "," if decimal == "," and _commas(entries) else ".")
         if parsed.strays:
             raise InputError(f"The vectors of column {shown(name)} hold {shown(parsed.example)}.")

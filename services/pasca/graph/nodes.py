@@ -15,7 +15,7 @@ from pasca.graph.matrix import Indices, Matrix, take_rows
 from pasca.graph.names import counted, name_key, shown, some
 from pasca.graph.report import ColumnReading, Findings
 from pasca.graph.table import Table
-from pasca.graph.values import mask
+from pasca.graph.values import as_text, is_text, mask
 
 _NUMBERS = {
     *("BOOLEAN", "FLOAT", "DOUBLE", "TINYINT", "SMALLINT", "INTEGER", "BIGINT"),
@@ -53,10 +53,15 @@ def read_rows(
     findings: Findings,
 ) -> Rows:
     """Read a table without its empty rows. Columns in `token_keys` are never taken for vectors."""
-    cells = table.rows * (1 + len(texts) + len(features))
-    require_memory(cells * BYTES_PER_CELL, f"{table.rows:,} rows of {table.origin}")
+    width = 1 + len(texts) + len(features)
+    require_memory(table.rows * width * BYTES_PER_CELL, f"{table.rows:,} rows of {table.origin}")
     table.require_exact_ids(id_column)
-    as_text = {"id": id_column} | {f"t{place}": name for place, name in enumerate(texts)}
+    for name in (id_column, *texts):
+        if any(kind.endswith("]") for kind in table.types(name)):
+            raise InputError(
+                f"Column {shown(name)} holds lists, and a node can have only one value."
+            )
+    textual = {"id": id_column} | {f"t{place}": name for place, name in enumerate(texts)}
     as_is: dict[str, str] = {}
     aliases: dict[str, str] = {}
     columns: dict[str, Column] = {}
@@ -73,19 +78,26 @@ def read_rows(
             columns[name] = vectors
         else:
             aliases[name] = f"f{place}"
-            (as_is if _keeps_type(types) else as_text)[f"f{place}"] = name
-    read = table.fetch(table.select(as_text, as_is))
+            (as_is if _keeps_type(types) else textual)[f"f{place}"] = name
+    read = table.fetch(table.select(textual, as_is))
     columns |= {name: read[alias].combine_chunks() for name, alias in aliases.items()}
     rows = Rows(
         read["id"].combine_chunks(),
         {name: read[f"t{place}"].combine_chunks() for place, name in enumerate(texts)},
         columns,
     )
+    if (row := pc.index(rows.ids, id_column).as_py()) >= 0 and any(
+        read[alias][row].as_py() == name
+        for alias, name in (textual | as_is).items()
+        if alias != "id"
+    ):
+        raise InputError(f"{table.origin} repeats its header in data row {row + 1:,}: delete it.")
     if not rows.ids.null_count:
         return rows
     has_id = mask(rows.ids.is_valid())
-    filled = np.any([mask(column.is_valid()) for column in read.columns], axis=0)
-    if len(nameless := np.flatnonzero(filled & ~has_id)):
+    cells = (column.combine_chunks() for column in read.filter(~has_id).columns)
+    filled = [mask((as_text(c) if is_text(c) else c).is_valid()) for c in cells]
+    if len(nameless := np.flatnonzero(~has_id)[np.any(filled, axis=0)]):
         raise InputError(
             f"Column {shown(id_column)} is blank in {counted(len(nameless), 'row')} of "
             f"{table.origin}, first in data row {nameless[0] + 1:,}: every row needs an id."
@@ -100,7 +112,7 @@ def _is_nested(kind: str) -> bool:
 def _keeps_type(types: set[str]) -> bool:
     """Files that disagree on a column's type, and unusual types, are read through text."""
     plain = all(kind in _NUMBERS for kind in types) or all(kind.endswith("]") for kind in types)
-    return plain or (len(types) == 1 and min(types).startswith(("DATE", "TIMESTAMP")))
+    return plain or (len(types) == 1 and min(types).startswith(("DATE", "TIMESTAMP", "VARCHAR")))
 
 
 def _vectors(table: Table, name: str) -> Matrix | None:

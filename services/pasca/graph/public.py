@@ -110,7 +110,7 @@ def _load_ogb(name: str, folder: Path) -> Any:
         edge_index=torch.from_numpy(graph["edge_index"]),
     )
     for part, nodes in dataset.get_idx_split().items():
-        mask = index_to_mask(torch.as_tensor(nodes), len(labels))
+        mask = index_to_mask(torch.tensor(nodes), len(labels))
         data[f"{part.replace('valid', 'val')}_mask"] = mask
     return data
 

@@ -137,12 +137,18 @@ class Sources:
             self._unfold_object(path, copy, role)
         if not copy.stat().st_size:
             raise InputError(f"{path} is empty.")
-        source = f"{_literal(copy)}, hive_partitioning=false, records=true"
+        source = (
+            f"{_literal(copy)}, hive_partitioning=false, records=true, case_insensitive_keys=true"
+        )
         try:
             guessed = self._describe(
                 f"read_json({source}, sample_size=-1, map_inference_threshold=-1, "
                 "field_appearance_threshold=0)"
             )
+        except duckdb.BinderException:
+            raise InputError(
+                f"{path} must hold a JSON object with named keys for each row."
+            ) from None
         except duckdb.Error as error:
             raise unreadable(
                 str(path), Exception(str(error).replace(str(copy), path.name))
@@ -229,8 +235,8 @@ class Sources:
         for line, kind, text in faults:
             if text.strip(" \t\n,;|\xa0"):
                 fault = {
-                    "MISSING COLUMNS": f"has fewer than {width} cells",
-                    "TOO MANY COLUMNS": f"has more than {width} cells",
+                    "MISSING COLUMNS": f"has fewer than {counted(width, 'cell')}",
+                    "TOO MANY COLUMNS": f"has more than {counted(width, 'cell')}",
                     "UNQUOTED VALUE": "has a stray quote",
                 }.get(kind, f"cannot be read ({kind.lower()})")
                 raise InputError(

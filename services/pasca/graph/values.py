@@ -44,6 +44,11 @@ def is_text(column: pa.Array) -> bool:
     return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
 
 
+def is_numeric(column: pa.Array) -> bool:
+    kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
+    return pa.types.is_null(column.type) or any(is_kind(column.type) for is_kind in kinds)
+
+
 def mask(flags: pa.Array) -> NDArray[np.bool_]:
     return np.asarray(flags.fill_null(False).to_numpy(zero_copy_only=False), bool)
 
@@ -96,7 +101,7 @@ def parse_booleans(column: pa.Array) -> Parsed:
 
 def parse_numbers(column: pa.Array, name: str, decimal: str | None, guess: bool = False) -> Parsed:
     """Numbers from any column. A guess does not ask about commas in what is mostly other text."""
-    if not is_text(column):
+    if is_numeric(column):
         values = _floats(column)
         return Parsed(np.where(np.isfinite(values), values, np.nan))
     text = as_text(column)
