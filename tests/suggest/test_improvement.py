@@ -51,12 +51,12 @@ def test_the_posterior_is_gpytorchs_and_pending_points_only_remove_doubt():
     surrogate = Surrogate(np.array([0, 1, 1]), fields=2)
     surrogate.fit(features, targets)
 
-    mean, deviation = Posterior(surrogate, features, targets[:, None]).predict(queries, noisy=False)
+    mean, deviation = Posterior(surrogate, features, targets[:, None]).predict(queries)
     theirs = surrogate.eval()(torch.tensor(queries))
     torch.testing.assert_close(mean[:, 0], theirs.mean)
     torch.testing.assert_close(deviation[:, 0], theirs.stddev)
 
     pending = Posterior(surrogate, np.vstack([features, queries]), targets[:, None])
-    same_mean, less_doubt = pending.predict(queries, noisy=False)
+    same_mean, less_doubt = pending.predict(queries)
     torch.testing.assert_close(same_mean, mean)
     assert (less_doubt < deviation).all()

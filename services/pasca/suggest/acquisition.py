@@ -23,8 +23,6 @@ _HELD_TRIALS = 128
 _HELD_FAILURES = 48
 _FITTED_TRIALS = 96
 _EXACT = 1e-9  # The deviation of a known objective.
-_NOISY = False
-_KNEE = 0.5
 
 
 class Models:
@@ -42,13 +40,8 @@ class Models:
             self._rows.update(zip(new, self.features([r.point for r in new]), strict=True))
         return np.array([self._rows[record] for record in records])
 
-    def columns(self, objective: int) -> slice:
-        """Hints say what a point costs, so the lead objective does without them."""
-        return slice(self.features.field_columns if objective == self.goals.lead else None)
-
-    def unfitted(self, columns: slice = slice(None)) -> Surrogate:
-        fields = int(self.features.groups[self.features.field_columns - 1]) + 1
-        return Surrogate(self.features.groups[columns], fields)
+    def unfitted(self) -> Surrogate:
+        return Surrogate(self.features.groups, self.features.fields)
 
     def fit(self, records: Sequence[Record]) -> None:
         """Start from the priors every time, so that the result depends on `records` alone."""
@@ -61,12 +54,11 @@ class Models:
         self._fitted_on = records
 
     def _fitted(self, objective: int, history: History) -> Surrogate:
-        columns = self.columns(objective)
-        surrogate = self.unfitted(columns)
+        surrogate = self.unfitted()
         if len(history.succeeded) < 2:
             return surrogate
         held = history.select(_FITTED_TRIALS)
-        features = self.rows([history.succeeded[index] for index in held])[:, columns]
+        features = self.rows([history.succeeded[index] for index in held])
         targets = history.levels[held, -1, objective]
         if objective == self.goals.lead:
             targets = _compressor(targets)(targets)
@@ -74,7 +66,7 @@ class Models:
             surrogate.fit(features, targets)
         except (RuntimeError, ValueError, ArithmeticError) as error:
             logger.info("A surrogate would not fit, and keeps its priors: %s", error)
-            return self.unfitted(columns)
+            return self.unfitted()
         return surrogate
 
 
@@ -93,7 +85,7 @@ class Acquisition:
         targets = self._compressed(history.levels[held], goals.lead)
         self._limits = self._compressed(goals.limits, goals.lead)
         self._posteriors = {
-            column: Posterior(surrogate, features[:, models.columns(column)], targets[..., column])
+            column: Posterior(surrogate, features, targets[..., column])
             for column, surrogate in models.surrogates.items()
         }
         self._failure = None
@@ -119,9 +111,9 @@ class Acquisition:
         """The logarithm of each point's worth. Until a trial is feasible, that is its chance."""
         features = self._models.features(points)
         mean, deviation = self._predict(points, features)
-        within = torch.special.log_ndtr(
-            (torch.from_numpy(self._limits) + 5 * _EXACT - mean) / deviation
-        )
+        # A known value that equals its limit is within it.
+        slack = torch.from_numpy(self._limits) + 5 * _EXACT - mean
+        within = torch.special.log_ndtr(slack / deviation)  # [points, levels, objectives]
         if self._improvement is None:
             score = within.sum(dim=-1).amax(dim=-1)
         else:
@@ -130,7 +122,7 @@ class Acquisition:
             gain = self._improvement(mean[..., self._axes], deviation[..., self._axes], chance)
             score = gain.clamp_min(1e-300).log()
         if self._failure is not None:
-            failure, doubt = self._failure.predict(features, noisy=False)
+            failure, doubt = self._failure.predict(features)
             score = score + torch.special.log_ndtr((0.5 - failure) / doubt)[:, 0]
         return np.asarray(score.nan_to_num(nan=-np.inf).numpy())
 
@@ -138,16 +130,14 @@ class Acquisition:
         """Mean and standard deviation, each [points, levels, objectives]."""
         means, deviations = [], []
         for column in range(len(self._limits)):
-            is_lead = column == self._goals.lead
             if known := self._models.known.get(column):
                 exact = self._goals.known_levels([known(point) for point in points], column)
-                mean = torch.from_numpy(self._compress(exact) if is_lead else exact)
+                mean = torch.from_numpy(
+                    self._compress(exact) if column == self._goals.lead else exact
+                )
                 deviation = torch.full_like(mean, _EXACT)
             else:
-                # A lucky training is a better model; a lucky timing is not a faster one.
-                mean, deviation = self._posteriors[column].predict(
-                    features[:, self._models.columns(column)], noisy=is_lead and _NOISY
-                )
+                mean, deviation = self._posteriors[column].predict(features)
             means.append(mean)
             deviations.append(deviation)
         return torch.stack(means, dim=-1), torch.stack(deviations, dim=-1)
@@ -163,6 +153,6 @@ def _compressor(typical: Floats) -> Callable[[Floats], Floats]:
 
     A few ruined trainings would otherwise set the scale, and hide the differences among good ones.
     """
-    knee = float(np.quantile(typical, _KNEE))
+    knee = float(np.median(typical))
     width = (knee - typical.min()) or np.ptp(typical) or 1.0
     return lambda y: np.minimum(y, knee) + width * np.log1p(np.maximum(y - knee, 0) / width)

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
@@ -38,7 +39,7 @@ class Engine:
 
     `initial` points are tried first, unless the strategy is random. `known[name](point)` gives an
     objective's exact value for each variant, without a trial. `hints(point)` gives a few numbers
-    that help to predict what a point costs.
+    that help to predict the objectives, such as the logarithm of what the point costs.
     """
 
     def __init__(
@@ -138,7 +139,12 @@ class Engine:
     @cached_property
     def _models(self) -> Models:
         sample = list(self._sampler.random(64, np.random.default_rng(0)))
-        return Models(self._goals, Features(self._space, self._hints, sample), self._known)
+        hints = self._hints or (self._known_as_hints if self._known else None)
+        return Models(self._goals, Features(self._space, hints, sample), self._known)
+
+    def _known_as_hints(self, point: Point) -> list[float]:
+        """What a point costs says much about the kind of model it is. asinh is a signed log."""
+        return [math.asinh(known(point)[0]) for known in self._known.values()]
 
     def _record(self, trial: CompletedTrial) -> Record:
         record = self._records.get(trial.number)

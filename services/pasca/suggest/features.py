@@ -29,7 +29,7 @@ class Features:
         }
         self._hints = hints
         widths = [encode([]).shape[1] for encode in self._encoders.values()]
-        self.field_columns = sum(widths)
+        self.fields = len(widths)
         if hints is not None:
             typical = np.array([hints(point) for point in sample], dtype=np.float64)
             self._hint_centre = typical.mean(axis=0)

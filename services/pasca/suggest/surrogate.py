@@ -24,9 +24,8 @@ _NOISE_SPREAD = 1.5
 _PRIOR_SPREAD = 0.75
 # How far a logarithm may move in a fit. It keeps the line search among well-conditioned matrices.
 _REACH = 5.0
-_LEVEL_VARIANCE = 1.0
-_OWN = 1.5
-_JOINT = 1.5
+_MEAN_VARIANCE = 1.0
+_FIELD_VARIANCE = 1.5  # Typical, summed over the fields.
 
 
 class FieldKernel(Kernel):  # type: ignore[misc]
@@ -41,8 +40,9 @@ class FieldKernel(Kernel):  # type: ignore[misc]
         self.groups = groups  # [columns]
         count = int(groups.max()) + 1
         is_hint = torch.arange(count) >= fields
-        own = torch.where(is_hint, 1.0, math.sqrt(_OWN / fields)).double()
-        joint = torch.full_like(own, math.sqrt(_JOINT / fields))
+        share = math.sqrt(_FIELD_VARIANCE / fields)
+        own = torch.where(is_hint, 1.0, share).double()
+        joint = torch.full_like(own, share)
         self.typical = torch.cat([own, joint, own.new_ones(1)]).log()
         # Logarithms of each weight's ratio to its typical value.
         self.offsets = torch.nn.Parameter(torch.zeros_like(self.typical))
@@ -52,11 +52,11 @@ class FieldKernel(Kernel):  # type: ignore[misc]
         weights: Tensor = (self.typical + self.offsets).exp().square()
         own, joint = weights[:-1].view(2, -1)[:, self.groups].unbind()
         if diag:
-            return _LEVEL_VARIANCE + (x1 * x2) @ own + weights[-1]
+            return _MEAN_VARIANCE + (x1 * x2) @ own + weights[-1]
         squares = (x1.square() @ joint)[:, None] + x2.square() @ joint - 2 * (x1 * joint) @ x2.T
         distance = (5 * squares.clamp_min(1e-12)).sqrt()
         matern = (1 + distance + distance.square() / 3) * (-distance).exp()
-        return _LEVEL_VARIANCE + (x1 * own) @ x2.T + weights[-1] * matern
+        return _MEAN_VARIANCE + (x1 * own) @ x2.T + weights[-1] * matern
 
 
 class Surrogate(ExactGP):  # type: ignore[misc]
@@ -109,22 +109,21 @@ class Posterior:
     def __init__(self, surrogate: Surrogate, features: Floats, targets: Floats) -> None:
         """features: [n + pending, columns], targets: [n, levels]."""
         self._kernel = surrogate.kernel.forward
-        self._noise = surrogate.likelihood.noise
         self._x = torch.from_numpy(features)
         y, self._centre, self._spread = _standardise(torch.from_numpy(targets))
         covariance = self._kernel(self._x, self._x)
-        covariance.diagonal().add_(self._noise)
+        covariance.diagonal().add_(surrogate.likelihood.noise)
         self._root = torch.linalg.cholesky(covariance)
         known = self._root[: len(y), : len(y)]
         self._whitened = torch.linalg.solve_triangular(known, y, upper=False)
 
     @torch.no_grad()
-    def predict(self, features: Floats, noisy: bool) -> tuple[Tensor, Tensor]:
-        """Mean and standard deviation, each [points, levels]."""
+    def predict(self, features: Floats) -> tuple[Tensor, Tensor]:
+        """Mean and standard deviation, each [points, levels]. Luck is not counted as promise."""
         x = torch.from_numpy(features)
         cross = torch.linalg.solve_triangular(self._root, self._kernel(self._x, x), upper=False)
         mean = cross[: len(self._whitened)].T @ self._whitened
-        variance = self._kernel(x, x, diag=True) - cross.square().sum(dim=0) + noisy * self._noise
+        variance = self._kernel(x, x, diag=True) - cross.square().sum(dim=0)
         deviation = variance.clamp_min(1e-12).sqrt()[:, None]
         return self._centre + self._spread * mean, self._spread * deviation
 
