@@ -1,0 +1,124 @@
+"""A CSR matrix times a dense one, on the dense one's device."""
+
+import warnings
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pasca_kernels import product_cpu
+
+_HUGE_PAGE = 2 * 2**20
+
+
+def spmm(
+    indptr: Tensor,
+    indices: Tensor,
+    values: Tensor | None,
+    x: Tensor,
+    *,
+    scale: float = 1.0,
+    restart: Tensor | None = None,
+    restart_scale: float = 1.0,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Return `scale * (A @ x) + restart_scale * restart`, in one pass over memory.
+
+    A is in CSR form: indptr [rows + 1], indices [edges] and values [edges], or None for all ones.
+    x: [sources, columns]. restart, out and the result: [rows, columns]. `out` saves an allocation,
+    and may share no memory with x or restart. Gradients flow to x, values and restart.
+    """
+    _check(indptr, indices, values, x, restart, out)
+    differentiable = torch.is_grad_enabled() and any(
+        tensor is not None and tensor.requires_grad for tensor in (values, x, restart)
+    )
+    if differentiable or not x.is_cpu or x.dtype not in (torch.float32, torch.float64):
+        result = scale * _torch_product(indptr, indices, values, x)
+        result = result if restart is None else result + restart_scale * restart
+        return result if out is None else out.copy_(result)
+
+    if out is None:
+        out = empty_rows(len(indptr) - 1, x.shape[1], like=x)
+    if out.numel() and not product_cpu.multiply(
+        _array(indptr),
+        _array(indices),
+        None if values is None else _array(values.to(x.dtype)),
+        _array(x),
+        _array(x[:0] if restart is None else restart.to(x.dtype)),
+        _array(out),
+        float(scale),
+        float(restart_scale),
+    ):
+        raise ValueError(
+            f"expected indptr to rise from 0 to at most {len(indices)}, "
+            f"and indices to lie below x's {len(x)} rows"
+        )
+    return out
+
+
+def empty_rows(rows: int, columns: int, like: Tensor) -> Tensor:
+    """An uninitialised matrix. A large one lies on huge pages, where random reads miss less."""
+    size = rows * columns * like.element_size()
+    if not like.is_cpu or size < 2 * _HUGE_PAGE:
+        return like.new_empty(rows, columns)
+    # NumPy asks the kernel for huge pages, and torch does not.
+    memory = np.empty(size + _HUGE_PAGE, np.uint8)
+    start = -memory.ctypes.data % _HUGE_PAGE
+    return torch.from_numpy(memory[start : start + size]).view(like.dtype).view(rows, columns)
+
+
+def _array(tensor: Tensor) -> product_cpu.Array:
+    return tensor.contiguous().numpy(force=True)
+
+
+def _torch_product(indptr: Tensor, indices: Tensor, values: Tensor | None, x: Tensor) -> Tensor:
+    precise = x.to(torch.promote_types(x.dtype, torch.float32))
+    weights = precise.new_ones(len(indices)) if values is None else values.to(precise)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # "CSR is in beta"
+        matrix = torch.sparse_csr_tensor(
+            indptr.to(x.device, indices.dtype),
+            indices.to(x.device),
+            weights,
+            (len(indptr) - 1, len(x)),
+            check_invariants=False,
+        )
+    return torch.sparse.mm(matrix, precise).to(x.dtype)
+
+
+def _check(
+    indptr: Tensor,
+    indices: Tensor,
+    values: Tensor | None,
+    x: Tensor,
+    restart: Tensor | None,
+    out: Tensor | None,
+) -> None:
+    if x.ndim != 2 or not x.is_floating_point():
+        raise ValueError(f"expected x as floats [sources, columns], got {x.dtype} {list(x.shape)}")
+    for name, tensor in (("indptr", indptr), ("indices", indices)):
+        if tensor.ndim != 1 or tensor.dtype not in (torch.int32, torch.int64):
+            raise ValueError(
+                f"expected {name} as a vector of int32 or int64, "
+                f"got {tensor.dtype} {list(tensor.shape)}"
+            )
+    if not len(indptr):
+        raise ValueError("expected indptr to hold one more entry than there are rows, got none")
+    result_shape = (len(indptr) - 1, x.shape[1])
+    for name, given, shape in (
+        ("values", values, indices.shape),
+        ("restart", restart, result_shape),
+        ("out", out, result_shape),
+    ):
+        if given is not None and given.shape != shape:
+            raise ValueError(f"expected {name} of shape {list(shape)}, got {list(given.shape)}")
+    if out is None:
+        return
+    if out.dtype != x.dtype or out.device != x.device or not out.is_contiguous():
+        raise ValueError(f"expected out to be contiguous {x.dtype} on {x.device}")
+    if any(tensor is not None and _overlaps(out, tensor) for tensor in (x, restart)):
+        raise ValueError("expected out to share no memory with x or restart")
+
+
+def _overlaps(first: Tensor, second: Tensor) -> bool:
+    start = max(first.data_ptr(), second.data_ptr())
+    return start < min(first.data_ptr() + first.nbytes, second.data_ptr() + second.nbytes)
