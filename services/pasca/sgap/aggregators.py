@@ -1,0 +1,44 @@
+"""What each aggregator is, as numbers: an operator, a restart, and weights over hops."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pasca.sgap.architecture import GraphAggregator, MessageAggregator
+
+OperatorName = Literal["aug_na", "symmetric", "triangle"]
+
+
+class Hop(NamedTuple):
+    """One step is m_t = restart * m_0 + (1 - restart) * operator @ m_(t-1), PaSca Eq. 6 to 8."""
+
+    operator: OperatorName
+    restart: float = 0.0
+
+
+HOPS: dict[GraphAggregator, Hop] = {
+    "aug_na": Hop("aug_na"),
+    "symmetric": Hop("symmetric"),
+    "ppr_0.1": Hop("symmetric", 0.1),
+    "ppr_0.2": Hop("symmetric", 0.2),
+    "ppr_0.3": Hop("symmetric", 0.3),
+    "triangle": Hop("triangle"),
+}
+
+
+def hops_from_powers(restart: float, steps: int) -> NDArray[np.float64]:
+    """C [steps + 1, steps + 1] such that hop k is the sum over j of C[k, j] P^j x."""
+    kept = (1 - restart) ** np.arange(steps + 1.0)
+    return np.tril(np.tile(restart * kept, (steps + 1, 1)), -1) + np.diag(kept)
+
+
+def hop_weights(aggregator: MessageAggregator, steps: int) -> NDArray[np.float64]:
+    """The weights [steps + 1] of PaSca Eq. 9, for the aggregators that are a fixed sum of hops."""
+    hops = np.arange(steps + 1.0)
+    weights: NDArray[np.float64] = {
+        "none": (hops == steps).astype(float),
+        "mean": np.ones(steps + 1),
+        "weighted": 0.1 * 0.9**hops,
+    }[aggregator]
+    return weights / float(weights.sum())

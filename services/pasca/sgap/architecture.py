@@ -1,0 +1,114 @@
+"""One point of PaSca's Table 1, and the settings that it is trained with."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+GraphAggregator = Literal["aug_na", "ppr_0.1", "ppr_0.2", "ppr_0.3", "triangle", "symmetric"]
+MessageAggregator = Literal["none", "mean", "max", "concat", "weighted", "adaptive"]
+FeatureScaling = Literal["none", "row", "standard"]
+
+MAX_STEPS = 10
+Steps = Annotated[int, Field(ge=0, le=MAX_STEPS)]
+
+
+def canonical(fields: dict[str, Any]) -> dict[str, Any]:
+    """Give fields that have no effect one fixed value, so that equal models are equal."""
+    unused: dict[str, Any] = {}
+    if fields.get("pre_steps") == 0:
+        unused |= {"pre_aggregator": "aug_na", "message_aggregator": "none"}
+    if fields.get("post_steps") == 0:
+        unused |= {"post_aggregator": "aug_na"}
+    if fields.get("transform_steps") == 1:
+        unused |= {"hidden_size": 0, "dropout": 0.0}
+    return {name: unused.get(name, value) for name, value in fields.items()}
+
+
+class Architecture(BaseModel):
+    """Propagate features, combine the hops, apply an MLP, then propagate the predictions."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    pre_steps: Steps = 0
+    pre_aggregator: GraphAggregator = "aug_na"
+    message_aggregator: MessageAggregator = "none"
+    transform_steps: int = Field(2, ge=1, le=MAX_STEPS)
+    post_steps: Steps = 0
+    post_aggregator: GraphAggregator = "aug_na"
+
+    @model_validator(mode="after")
+    def _take_canonical_form(self) -> Self:
+        self.__dict__.update(canonical(self.__dict__))
+        return self
+
+    def __str__(self) -> str:
+        layers = "linear" if self.transform_steps == 1 else f"{self.transform_steps} layers"
+        before = f"{self.pre_steps} {self.pre_aggregator}"
+        if self.message_aggregator != "none":
+            before += f" {self.message_aggregator}"
+        after = f"{self.post_steps} {self.post_aggregator}"
+        stages = [before] * bool(self.pre_steps) + [layers] + [after] * bool(self.post_steps)
+        return " > ".join(stages)
+
+
+class Settings(BaseModel):
+    """How an architecture is trained."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    hidden_size: int = Field(64, ge=0, le=4096, description="0 where there is no hidden layer")
+    learning_rate: float = Field(0.01, gt=0)
+    dropout: float = Field(0.5, ge=0, lt=1)
+    weight_decay: float = Field(5e-4, ge=0)
+    feature_scaling: FeatureScaling = "none"
+    class_weights: Literal["none", "balanced"] = "none"
+    epochs: int = Field(200, ge=1, le=1_000_000)
+    patience: int = Field(40, ge=1, description="Epochs without a better validation score")
+    batch_size: int = Field(2048, ge=1)
+
+
+class Design(BaseModel):
+    """Everything that defines a model but its weights."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    architecture: Architecture
+    settings: Settings = Settings()
+
+    @model_validator(mode="after")
+    def _take_canonical_form(self) -> Self:
+        fields = canonical(self.point())
+        if self.architecture.transform_steps > 1 and not fields["hidden_size"]:
+            raise ValueError("hidden_size must be at least 1 in a model of several layers")
+        self.__dict__["settings"] = Settings(**{name: fields[name] for name in Settings.model_fields})
+        return self
+
+    @classmethod
+    def from_point(cls, point: dict[str, Any]) -> Self:
+        architecture = {name: point[name] for name in point if name in Architecture.model_fields}
+        settings = {name: point[name] for name in point if name not in architecture}
+        return cls.model_validate({"architecture": architecture, "settings": settings})
+
+    def point(self) -> dict[str, Any]:
+        return dict(self.architecture) | dict(self.settings)
+
+
+def _preset(pre: Any, layers: int, post: Any = (0, "aug_na")) -> Architecture:
+    values = (*pre, layers, *post)
+    return Architecture(**dict(zip(Architecture.model_fields, values, strict=True)))
+
+
+_NO_HOPS = (0, "aug_na", "none")
+
+# Tables 2 and 3. Table 2 leaves the numbers of steps open: those are this project's choice.
+PRESETS = {
+    "mlp": _preset(_NO_HOPS, layers=2),
+    "sgc": _preset((2, "aug_na", "none"), layers=1),
+    "sign": _preset((3, "aug_na", "concat"), layers=1),
+    "s2gc": _preset((10, "ppr_0.1", "mean"), layers=1),
+    "gbp": _preset((4, "aug_na", "weighted"), layers=2),
+    "pasca-appnp": _preset(_NO_HOPS, layers=2, post=(10, "ppr_0.1")),
+    "pasca-v1": _preset((3, "ppr_0.1", "weighted"), layers=2),
+    "pasca-v2": _preset((6, "aug_na", "adaptive"), layers=2),
+    "pasca-v3": _preset((6, "aug_na", "adaptive"), layers=3, post=(4, "ppr_0.3")),
+}

@@ -1,0 +1,93 @@
+"""Scaled features, which are never built whole: scaling folds into whatever reads them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+
+from pasca.sgap.architecture import FeatureScaling
+from pasca.sgap.operators import SparseMatrix, as_tensor
+from pasca_kernels.panels import MAX_PANEL
+from pasca_kernels.product import empty_rows
+
+Features = Tensor | SparseMatrix
+
+_STATISTICS_ROWS = 65_536
+
+
+def features_on(features: np.ndarray | sp.csr_array, device: torch.device | str) -> Features:
+    if sp.issparse(features):
+        return SparseMatrix.from_scipy(features, device)
+    return as_tensor(features, device)
+
+
+def column_statistics(features: np.ndarray | sp.csr_array, rows: np.ndarray) -> np.ndarray:
+    """The mean and the deviation [2, features] over `rows`. A constant column has deviation 1."""
+    sums = np.zeros((2, features.shape[1]))
+    for start in range(0, len(rows), _STATISTICS_ROWS):
+        block = features[rows[start : start + _STATISTICS_ROWS]].astype(np.float64)
+        sums += block.sum(axis=0), (block * block).sum(axis=0)
+    mean, mean_square = sums / len(rows)
+    variance = mean_square - mean**2
+    varies = variance > 1e-12 * mean_square
+    return np.stack([mean, np.sqrt(np.where(varies, variance, 1))]).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class ScaledFeatures:
+    """raw: [nodes, features]. statistics: [2, features], read by `standard` scaling alone."""
+
+    raw: Features
+    scaling: FeatureScaling
+    statistics: Tensor
+
+    def project(self, weight: Tensor) -> Tensor:
+        """X @ weight. Sparse features stay sparse, even when they are centred."""
+        if self.scaling == "standard":
+            mean, deviation = self.statistics
+            weight = weight / deviation[:, None]
+            return self._raw_times(weight).sub_(mean @ weight)
+        projected = self._raw_times(weight)
+        return projected.mul_(self._inverse_norms) if self.scaling == "row" else projected
+
+    def column_slices(self) -> Iterator[tuple[slice, Tensor]]:
+        """Dense slices [nodes, a few columns], so that a wide hop is never held whole."""
+        features = self.raw.shape[1]
+        for start in range(0, features, MAX_PANEL):
+            columns = slice(start, min(start + MAX_PANEL, features))
+            block = self._raw_columns(columns)
+            if self.scaling == "standard":
+                mean, deviation = self.statistics[:, columns]
+                block.sub_(mean).div_(deviation)
+            elif self.scaling == "row":
+                block.mul_(self._inverse_norms)
+            yield columns, block
+
+    def _raw_times(self, weight: Tensor) -> Tensor:
+        if isinstance(self.raw, SparseMatrix):
+            return self.raw.times(weight)
+        return torch.mm(self.raw, weight, out=empty_rows(len(self.raw), weight.shape[1], weight))
+
+    def _raw_columns(self, columns: slice) -> Tensor:
+        block = empty_rows(self.raw.shape[0], columns.stop - columns.start, self.statistics)
+        if not isinstance(self.raw, SparseMatrix):
+            return block.copy_(self.raw[:, columns])
+        indices = self.raw.indices
+        inside = ((indices >= columns.start) & (indices < columns.stop)).nonzero()[:, 0]
+        rows = torch.searchsorted(self.raw.indptr, inside, right=True) - 1
+        block.zero_()[rows, indices[inside] - columns.start] = self.raw.values[inside]
+        return block
+
+    @cached_property
+    def _inverse_norms(self) -> Tensor:
+        """[nodes, 1]. A row of zeros stays as it is."""
+        if isinstance(self.raw, SparseMatrix):
+            squares = replace(self.raw, values=self.raw.values.square())
+            norms = squares.times(self.raw.values.new_ones(self.raw.shape[1], 1)).sqrt_()
+        else:
+            norms = torch.linalg.vector_norm(self.raw, dim=1, keepdim=True)
+        return norms.clamp_min_(1e-12).reciprocal_()

@@ -1,0 +1,46 @@
+"""Timing inference so that a busy machine does not change the answer."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import torch
+
+Result = TypeVar("Result")
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _timed(run: Callable[[], Result], device: torch.device) -> tuple[Result, float]:
+    if device.type == "cuda":
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        start.record()
+        result = run()
+        end.record()
+        end.synchronize()
+        return result, start.elapsed_time(end)
+    # This thread's CPU clock stands still while a neighbour has the core.
+    started = time.thread_time()
+    result = run()
+    return result, (time.thread_time() - started) * 1e3
+
+
+def fastest_ms(
+    run: Callable[[], Result], device: torch.device, budget_ms: float, most_runs: int
+) -> tuple[Result, float]:
+    """Run on one thread until the budget is spent. Noise only adds time, so the least counts."""
+    times: list[float] = []
+    with _one_thread():
+        while not times or (sum(times) < budget_ms and len(times) < most_runs):
+            result, milliseconds = _timed(run, device)
+            times.append(milliseconds)
+    return result, min(times)

@@ -1,0 +1,76 @@
+"""Scores from 0 to 1, higher being better.
+
+A trial takes a few hundred scores, so these skip the checks that make scikit-learn's slow. The tests
+hold them equal to scikit-learn's.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+Metric = Literal["accuracy", "macro_f1", "roc_auc", "average_precision"]
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """`positive` is the class of interest where there are two. Otherwise classes are averaged."""
+
+    metric: Metric = "accuracy"
+    positive: int | None = None
+
+    @property
+    def ranks(self) -> bool:
+        """Whether the score depends on the order of probabilities, not on the likeliest class."""
+        return self.metric in ("roc_auc", "average_precision")
+
+    def __call__(self, probabilities: np.ndarray, labels: np.ndarray) -> float | None:
+        """None where the labels define no score. probabilities: [rows, classes]."""
+        if not len(labels):
+            return None
+        if not self.ranks:
+            predicted = probabilities.argmax(axis=1)
+            if self.metric == "accuracy":
+                return float(np.mean(predicted == labels))
+            return _macro_f1(predicted, labels)
+        score = _roc_auc if self.metric == "roc_auc" else _average_precision
+        classes = range(probabilities.shape[1]) if self.positive is None else [self.positive]
+        scores = [
+            score(np.sort(probabilities[is_member, label]), np.sort(probabilities[~is_member, label]))
+            for label in classes
+            if (is_member := labels == label).any() and not is_member.all()
+        ]
+        return float(np.mean(scores)) if scores else None
+
+
+def _macro_f1(predicted: np.ndarray, labels: np.ndarray) -> float:
+    mentions = np.bincount(np.concatenate([predicted, labels]))
+    hits = np.bincount(labels[predicted == labels], minlength=len(mentions))
+    return float(np.mean(2 * hits[mentions > 0] / mentions[mentions > 0]))
+
+
+def _roc_auc(positives: np.ndarray, negatives: np.ndarray) -> float:
+    """The chance that a positive outranks a negative, a tie counting half. Both come sorted."""
+    below = negatives.searchsorted(positives, "left") + negatives.searchsorted(positives, "right")
+    return float(below.mean() / (2 * len(negatives)))
+
+
+def _flagged(positives: np.ndarray, negatives: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """True and false positives, with each positive's score as the threshold. Both come sorted."""
+    return (
+        len(positives) - positives.searchsorted(positives),
+        len(negatives) - negatives.searchsorted(positives),
+    )
+
+
+def _average_precision(positives: np.ndarray, negatives: np.ndarray) -> float:
+    true, false = _flagged(positives, negatives)
+    return float(np.mean(true / (true + false)))
+
+
+def best_threshold(scores: np.ndarray, is_positive: np.ndarray) -> float:
+    """The threshold of the highest F1, halfway to the next score so that rounding flips nothing."""
+    positives = np.sort(scores[is_positive])
+    true, false = _flagged(positives, np.sort(scores[~is_positive]))
+    lowest_flagged = positives[np.argmax(2 * true / (true + false + len(positives)))]
+    return (float(lowest_flagged) + float(scores[scores < lowest_flagged].max(initial=0))) / 2

@@ -1,0 +1,144 @@
+"""The values that a search may give each field."""
+
+from collections.abc import Mapping
+from itertools import product
+from typing import Any, get_args
+
+from pydantic import ValidationError
+
+from pasca.errors import InputError
+from pasca.sgap.architecture import (
+    MAX_STEPS,
+    Architecture,
+    FeatureScaling,
+    GraphAggregator,
+    MessageAggregator,
+    Settings,
+    canonical,
+)
+from pasca.suggest.space import Categorical, Ordinal, Point, Space
+
+Choices = dict[str, tuple[Any, ...]]
+
+_POST_FIELDS = ("post_steps", "post_aggregator")
+_LOGARITHMIC = ("hidden_size", "learning_rate", "weight_decay", "epochs", "patience", "batch_size")
+
+_PAPER_AGGREGATORS = tuple(name for name in get_args(GraphAggregator) if name != "symmetric")
+_TABLE_1: Choices = {
+    "pre_steps": tuple(range(MAX_STEPS + 1)),
+    "pre_aggregator": _PAPER_AGGREGATORS,
+    "message_aggregator": get_args(MessageAggregator),
+    "transform_steps": tuple(range(1, MAX_STEPS + 1)),
+    "post_steps": tuple(range(MAX_STEPS + 1)),
+    "post_aggregator": _PAPER_AGGREGATORS,
+}
+_SEARCHED: Choices = _TABLE_1 | {
+    "pre_aggregator": get_args(GraphAggregator),
+    "post_aggregator": get_args(GraphAggregator),
+    "hidden_size": (16, 32, 64, 128, 256),
+    "learning_rate": (0.003, 0.01, 0.03, 0.1),
+    "dropout": (0.0, 0.1, 0.3, 0.5, 0.7),
+    "weight_decay": (0.0, 1e-5, 1e-4, 5e-4, 2e-3, 1e-2),
+    "feature_scaling": get_args(FeatureScaling),
+}
+# The ranges of the paper's Appendix A.4.
+TUNED_SETTINGS: Choices = {
+    "hidden_size": (8, 16, 32, 64, 128, 256, 512),
+    "learning_rate": (1e-3, 5e-3, 1e-2, 5e-2, 1e-1, 2e-1),
+    "dropout": (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9),
+    "weight_decay": (1e-4, 5e-4, 1e-3, 5e-3, 1e-2, 5e-2, 1e-1),
+    "feature_scaling": get_args(FeatureScaling),
+}
+
+
+def resolve_space(space: str | Mapping[str, Any], fixed: Settings, unbalanced: bool) -> Choices:
+    """The choices of `default`, `paper`, or either one narrowed by a space file's fields."""
+    narrowed = {"base": space} if isinstance(space, str) else dict(space)
+    base = narrowed.pop("base", "default")
+    if base not in ("default", "paper"):
+        raise InputError(f"The space's base must be default or paper, not {base!r}.")
+    choices: Choices = {name: (value,) for name, value in fixed}
+    choices = _TABLE_1 | choices | (_SEARCHED if base == "default" else {})
+    if base == "default" and unbalanced:
+        choices["class_weights"] = ("none", "balanced")
+    for name, wanted in narrowed.items():
+        if name not in choices:
+            raise InputError(f"The space has no field {name!r}; it has {', '.join(choices)}.")
+        choices[name] = _values(name, wanted)
+    if 0 in choices["hidden_size"] and choices["transform_steps"] != (1,):
+        raise InputError("The space's hidden_size must be at least 1.")
+    return choices
+
+
+def _values(name: str, wanted: Any) -> tuple[Any, ...]:
+    if isinstance(wanted, Mapping):
+        wanted = _within(name, wanted)
+    listed = wanted if isinstance(wanted, list | tuple) else [wanted]
+    if not listed:
+        raise InputError(f"The space leaves no value for {name}.")
+    return tuple(sorted({_checked(name, value) for value in listed}))
+
+
+def _within(name: str, bounds: Mapping[str, Any]) -> list[Any]:
+    offered = _SEARCHED.get(name, ("",))
+    if isinstance(offered[0], str) or not bounds or set(bounds) - {"min", "max"}:
+        or_range = "" if isinstance(offered[0], str) else ", or min and max"
+        raise InputError(f"The space's {name} takes a value or a list of values{or_range}.")
+    low = _checked(name, bounds.get("min", offered[0]))
+    high = _checked(name, bounds.get("max", offered[-1]))
+    within = [value for value in offered if low <= value <= high]
+    if not within:
+        raise InputError(
+            f"The space's {name} has none of its usual values ({', '.join(map(str, offered))}) "
+            f"between {low} and {high}; list the values that you want."
+        )
+    return within
+
+
+def _checked(name: str, value: Any) -> Any:
+    try:
+        if name in Settings.model_fields:
+            return getattr(Settings.model_validate({name: value}), name)
+        # Beside steps, no field is replaced by its canonical value.
+        return getattr(Architecture(**{"pre_steps": 1, "post_steps": 1, name: value}), name)
+    except ValidationError as error:
+        reason = error.errors()[0]["msg"].replace("Input", "it")
+        raise InputError(f"The space's {name} cannot be {value!r}: {reason}.") from None
+
+
+def post_choices(choices: Choices) -> list[Point]:
+    """Every distinct post-processing, cheapest first. A trial scores them all."""
+    combinations = product(*(choices[name] for name in _POST_FIELDS))
+    points = (canonical(dict(zip(_POST_FIELDS, values, strict=True))) for values in combinations)
+    return list({tuple(point.values()): point for point in points}.values())
+
+
+def training_space(choices: Choices) -> Space:
+    """The space in which a point is one training, and post-processing comes free."""
+    trained = {name: values for name, values in choices.items() if name not in _POST_FIELDS}
+    return Space(_fields(trained), canonical, post_choices(choices))
+
+
+def paper_space() -> Space:
+    """Table 1, with one architecture a point."""
+    return Space(_fields(_TABLE_1), canonical)
+
+
+def nearest_point(choices: Choices, wanted: Point) -> Point:
+    """The training in the space that is most like `wanted`."""
+
+    def nearest(name: str) -> Any:
+        if isinstance(target := wanted[name], str):
+            return target if target in choices[name] else choices[name][0]
+        return min(choices[name], key=lambda value: abs(value - target))
+
+    return canonical({name: nearest(name) for name in choices if name not in _POST_FIELDS})
+
+
+def _fields(choices: Choices) -> dict[str, Categorical | Ordinal]:
+    return {
+        name: Categorical(values)
+        if isinstance(values[0], str)
+        else Ordinal(values, log=name in _LOGARITHMIC)
+        for name, values in choices.items()
+    }

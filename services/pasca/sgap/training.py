@@ -1,0 +1,133 @@
+"""Fitting a network to messages that are already propagated."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from pasca.errors import PascaError
+from pasca.sgap.architecture import Settings
+from pasca.sgap.metrics import Scorer
+from pasca.sgap.network import Network
+
+# Validation often has more rows than training, and would take most of the time at every step.
+STEPS_BETWEEN_CHECKS = 5
+
+_VALIDATION_ROWS = 8192
+
+
+class DivergedError(PascaError):
+    """Training gave numbers that are not finite."""
+
+
+class Examples(NamedTuple):
+    messages: Tensor  # [rows, inputs] or [rows, hops, features]
+    labels: Tensor  # [rows]
+
+
+@dataclass(frozen=True)
+class Check:
+    """One point of the learning curve."""
+
+    epoch: int
+    train_loss: float
+    val_loss: float
+    val_score: float
+
+
+class _Dropout:
+    """Each mask is a window at a random place in one long mask: drawing bits is the slow part."""
+
+    _PLACES = 2**16
+
+    def __init__(self, rate: float, most: int, generator: torch.Generator, like: Tensor) -> None:
+        kept = torch.rand(most + self._PLACES, generator=generator) >= rate
+        self._mask = kept.to(like) / (1 - rate)
+        self._generator = generator
+
+    def __call__(self, hidden: Tensor) -> Tensor:
+        start = int(torch.randint(self._PLACES, (), generator=self._generator))
+        return hidden * self._mask[start : start + hidden.numel()].view_as(hidden)
+
+
+def fit(
+    network: Network,
+    train: Examples,
+    validation: Examples,
+    settings: Settings,
+    scorer: Scorer,
+    seed: int,
+    on_step: Callable[[], None] = lambda: None,
+) -> list[Check]:
+    """Train with Adam, and leave the network with the weights that validated best."""
+    generator = torch.Generator().manual_seed(seed)
+    parameters = list(network.parameters())
+    optimiser = torch.optim.Adam(
+        parameters, settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+    )
+    largest_mask = min(settings.batch_size, len(train.labels)) * settings.hidden_size
+    dropout = _Dropout(settings.dropout, largest_mask, generator, parameters[0])
+    class_weights = _class_weights(train.labels, len(network.biases[-1]), settings)
+
+    curve: list[Check] = []
+    best: Check | None = None
+    best_weights: list[Tensor] = []
+    improved_at = unchecked_steps = 0
+    for epoch in range(1, settings.epochs + 1):
+        for messages, labels in _batches(train, settings.batch_size, generator):
+            on_step()
+            logits = network(messages, dropout if settings.dropout else None)
+            loss = cross_entropy(logits, labels, class_weights)
+            optimiser.zero_grad()
+            loss.backward()
+            optimiser.step()
+            unchecked_steps += 1
+        if unchecked_steps < STEPS_BETWEEN_CHECKS and epoch < settings.epochs:
+            continue
+        unchecked_steps = 0
+        check = Check(epoch, loss.item(), *_validate(network, validation, scorer))
+        if not math.isfinite(check.train_loss + check.val_loss):
+            break
+        if best is None or (check.val_score, -check.val_loss) > (best.val_score, -best.val_loss):
+            best, best_weights = check, [parameter.detach().clone() for parameter in parameters]
+            improved_at = epoch
+        elif check.val_loss < min(earlier.val_loss for earlier in curve):
+            improved_at = epoch  # A score can stand still for long while the loss falls.
+        curve.append(check)
+        if epoch - improved_at >= settings.patience:
+            break
+
+    if best is None:
+        raise DivergedError("The loss is not a finite number; try a lower learning rate.")
+    with torch.no_grad():
+        for parameter, weights in zip(parameters, best_weights, strict=True):
+            # Decay leaves unused weights so small that CPUs multiply them on a slow path.
+            parameter.copy_(weights.masked_fill_(weights.abs() < 1e-15, 0))
+    return curve
+
+
+def _class_weights(labels: Tensor, classes: int, settings: Settings) -> Tensor | None:
+    if settings.class_weights == "none":
+        return None
+    return 1 / torch.bincount(labels, minlength=classes).clamp_min(1)
+
+
+def _batches(train: Examples, size: int, generator: torch.Generator) -> Iterator[Examples]:
+    rows = len(train.labels)
+    if rows <= size:
+        yield train
+        return
+    order = torch.randperm(rows, generator=generator).to(train.labels.device)
+    for batch in order.tensor_split(math.ceil(rows / size)):
+        yield Examples(train.messages.index_select(0, batch), train.labels[batch])
+
+
+@torch.no_grad()
+def _validate(network: Network, validation: Examples, scorer: Scorer) -> tuple[float, float]:
+    logits = torch.cat([network(block) for block in validation.messages.split(_VALIDATION_ROWS)])
+    score = scorer(logits.softmax(dim=1).numpy(force=True), validation.labels.numpy(force=True))
+    return cross_entropy(logits, validation.labels).item(), score or 0.0
