@@ -1,0 +1,75 @@
+"""What a search or a training found, as users and the ledger see it."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from pasca.sgap.architecture import Architecture, Design, Settings
+from pasca.sgap.metrics import Metric
+
+ObjectiveName = Literal["error", "latency", "cost", "parameters", "train_time"]
+
+
+class SeedSummary(BaseModel):
+    """Means and standard deviations over trainings with fresh seeds."""
+
+    seeds: int
+    val_score: float
+    val_std: float
+    test_score: float | None
+    test_std: float | None
+
+
+class ModelRecord(BaseModel):
+    """One architecture of one training. `test_score` is None without labelled test nodes."""
+
+    model_config = ConfigDict(frozen=True)
+
+    id: str
+    val_score: float
+    test_score: float | None
+    latency_ms: float
+    cost: int
+    parameters: int
+    train_time: float
+    architecture: Architecture
+    settings: Settings
+    # The probability from which the positive class is predicted, under a ranking metric.
+    threshold: float | None = None
+    retrained: SeedSummary | None = None
+
+    @property
+    def design(self) -> Design:
+        return Design(architecture=self.architecture, settings=self.settings)
+
+    def objective(self, name: ObjectiveName) -> float:
+        """The value that a search minimises."""
+        if name == "error":
+            return 1 - self.val_score
+        return float(self.latency_ms if name == "latency" else getattr(self, name))
+
+
+class Outcome(BaseModel):
+    """What the results of searches and trainings have in common."""
+
+    metric: Metric
+    positive: str | None  # The class of interest, where there are two.
+    inductive: bool
+    device: str
+    best: ModelRecord
+
+
+class SearchOutcome(Outcome):
+    trials: int
+    failed_trials: int
+    architectures: int
+    stopped_by: Literal["trials", "time_limit", "space"]
+    objectives: list[ObjectiveName]
+    reference_point: list[float] | None
+    front: list[ModelRecord]  # By rising validation error.
+    finalists: list[ModelRecord]  # By falling mean validation score.
+    baselines: dict[str, ModelRecord]
+
+
+class TrainOutcome(Outcome, SeedSummary):
+    pass
