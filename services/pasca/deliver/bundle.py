@@ -1,0 +1,179 @@
+"""The model bundle: a folder holding `model.json` and `weights.safetensors`.
+
+Every later release must open version 1. A field added to `Manifest`, or to a model inside it, needs
+a default that keeps the old meaning; any other change needs a new version.
+"""
+
+import hashlib
+import json
+import shutil
+from pathlib import Path
+from typing import Any, Final, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from pasca.deliver.files import DRAFT_PREFIX, draft_in, refusing_unwritable, replacing
+from pasca.errors import InputError
+from pasca.graph.encoding import FeatureEncoding
+from pasca.graph.graph import Graph
+from pasca.graph.names import shown
+from pasca.graph.options import ImportOptions
+from pasca.sgap.metrics import Metric
+from pasca.sgap.records import ModelRecord, Outcome
+
+FORMAT: Final = "pasca-model"
+FORMAT_VERSION: Final = 1
+MANIFEST_FILE = "model.json"
+WEIGHTS_FILE = "weights.safetensors"
+
+
+class Manifest(BaseModel):
+    """Everything about a model but its weights."""
+
+    model_config = ConfigDict(frozen=True)
+
+    format: Literal["pasca-model"] = FORMAT
+    format_version: Literal[1] = FORMAT_VERSION
+    record: ModelRecord
+    metric: Metric
+    positive: str | None
+    classes: tuple[str, ...] = Field(min_length=1, description="In the order of the outputs.")
+    options: ImportOptions
+    encoding: FeatureEncoding
+    weights_sha256: str
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        _ = self.record.design  # Raises unless the settings fit the architecture.
+        if len(set(self.classes)) < len(self.classes):
+            raise ValueError("a class is listed twice")
+        if self.record.threshold is not None and self.positive not in self.classes:
+            raise ValueError("the threshold belongs to no class")
+        return self
+
+
+def make_manifest(record: ModelRecord, outcome: Outcome, graph: Graph, weights: bytes) -> Manifest:
+    """`weights` is the network's state, as `safetensors.torch.save` gives it."""
+    return Manifest(
+        record=record,
+        metric=outcome.metric,
+        positive=outcome.positive,
+        classes=graph.classes[: graph.trained_classes],
+        options=graph.options,
+        encoding=graph.encoding,
+        weights_sha256=_checksum(weights),
+    )
+
+
+def write_bundle(folder: Path, manifest: Manifest, weights: bytes) -> None:
+    """Write a bundle, whole or not at all, to a new or empty folder or over another bundle."""
+    folder = Path(folder).expanduser()
+    files = {
+        WEIGHTS_FILE: weights,
+        MANIFEST_FILE: f"{manifest.model_dump_json(indent=2)}\n".encode(),
+    }
+    with refusing_unwritable(folder):
+        # An existing folder is kept, as it may be a mount point or someone's working directory.
+        exists = folder.exists()
+        if exists:
+            _require_replaceable(folder)
+        draft = draft_in(folder if exists else folder.parent)
+        draft.mkdir(parents=True)
+        try:
+            for name, content in files.items():
+                with replacing(draft / name) as file:
+                    file.write(content)
+            if exists:
+                _move_in(draft, folder)
+            else:
+                draft.rename(folder)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+
+def read_bundle(folder: Path | str) -> tuple[Manifest, bytes]:
+    """A bundle's manifest and weights. Raises InputError if it is missing, damaged or newer."""
+    folder = Path(folder).expanduser()
+    try:
+        manifest = _read_manifest(folder)
+        if not (folder / WEIGHTS_FILE).is_file():
+            raise _damaged(folder, f"{WEIGHTS_FILE} is missing")
+        weights = (folder / WEIGHTS_FILE).read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read the model in {folder}: {error.strerror}.") from None
+    if _checksum(weights) != manifest.weights_sha256:
+        raise _damaged(folder, f"{WEIGHTS_FILE} does not match its checksum")
+    return manifest, weights
+
+
+def _checksum(weights: bytes) -> str:
+    return hashlib.sha256(weights).hexdigest()
+
+
+def _damaged(folder: Path, reason: str) -> InputError:
+    return InputError(f"The model in {folder} is damaged ({reason}): copy or export it again.")
+
+
+def _read_document(folder: Path) -> dict[str, Any]:
+    """The manifest of a bundle of any version."""
+    if folder.is_file():
+        raise InputError(f"{folder} is a file: give the folder that pasca export wrote.")
+    if not folder.is_dir():
+        raise InputError(f"There is no model folder {folder}: pasca export writes one.")
+    if not (folder / MANIFEST_FILE).is_file():
+        raise InputError(
+            f"{folder} is not a model, as it has no {MANIFEST_FILE}: pasca export writes one."
+        )
+    try:
+        document = json.loads((folder / MANIFEST_FILE).read_bytes())
+    except (ValueError, RecursionError):
+        raise _damaged(folder, f"{MANIFEST_FILE} is not JSON") from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise InputError(f"{folder / MANIFEST_FILE} does not describe a pasca model.")
+    return document
+
+
+def _read_manifest(folder: Path) -> Manifest:
+    document = _read_document(folder)
+    version = document.get("format_version")
+    if not isinstance(version, int):
+        raise _damaged(folder, f"{MANIFEST_FILE} has no format version")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"The model in {folder} has the newer format version {version}, and this pasca reads "
+            f"up to version {FORMAT_VERSION}: upgrade pasca."
+        )
+    try:
+        return Manifest.model_validate(document)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        reason = f"a bad field {shown(place)}" if place else "fields that disagree"
+        raise _damaged(folder, f"{MANIFEST_FILE} has {reason}") from None
+
+
+def _require_replaceable(folder: Path) -> None:
+    if folder.is_dir() and all(path.name.startswith(DRAFT_PREFIX) for path in folder.iterdir()):
+        return
+    try:
+        _read_document(folder)
+    except InputError:
+        raise InputError(
+            f"{folder} already exists and is not a model: choose a new or empty folder."
+        ) from None
+
+
+def _move_in(draft: Path, folder: Path) -> None:
+    """The manifest moves last. Until it has, a failure puts the old weights back."""
+    weights, old_weights = folder / WEIGHTS_FILE, draft / "old"
+    try:
+        if weights.is_file():
+            weights.replace(old_weights)
+        (draft / WEIGHTS_FILE).replace(weights)
+        (draft / MANIFEST_FILE).replace(folder / MANIFEST_FILE)
+    finally:
+        if (draft / MANIFEST_FILE).exists():
+            if old_weights.exists():
+                old_weights.replace(weights)
+            elif not (draft / WEIGHTS_FILE).exists():
+                weights.unlink()

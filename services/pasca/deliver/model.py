@@ -1,0 +1,141 @@
+"""A trained model, scoring graphs in the caller's own process."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import safetensors.torch
+import scipy.sparse as sp
+import torch
+from safetensors import SafetensorError
+
+from pasca.deliver.bundle import Manifest, read_bundle
+from pasca.errors import InputError
+from pasca.graph.graph import Graph
+from pasca.graph.load import read_graph
+from pasca.graph.names import shown
+from pasca.graph.options import GraphFiles, ImportOptions
+from pasca.sgap import inference
+from pasca.sgap.aggregators import OperatorName
+from pasca.sgap.features import Features, features_on
+from pasca.sgap.network import Network
+from pasca.sgap.operators import Operators, SparseMatrix, build_operator
+
+
+def load_model(path: str | os.PathLike[str], device: str | torch.device = "cpu") -> "Model":
+    """Open a folder that `pasca export` wrote. Raises InputError if it cannot be used."""
+    return Model(*read_bundle(Path(path)), device)
+
+
+class Model:
+    """Scores the graph that it was trained on, or any later one with the same feature columns."""
+
+    def __init__(
+        self, manifest: Manifest, weights: bytes, device: str | torch.device = "cpu"
+    ) -> None:
+        self.manifest = manifest
+        self._design = manifest.record.design
+        self._device = _usable(device)
+        self._network = _restored(manifest, weights).to(self._device)
+        self._inputs: WeakKeyDictionary[Graph, tuple[Features, Operators]] = WeakKeyDictionary()
+
+    def __repr__(self) -> str:
+        return f"Model({self._design.architecture}, classes={len(self.classes)})"
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The class names, in the order of the probabilities."""
+        return self.manifest.classes
+
+    def read(self, files: GraphFiles, overrides: Mapping[str, object]) -> Graph:
+        """Read tables as the training tables were read, but for the options in `overrides`."""
+        options = ImportOptions.checked({**dict(self.manifest.options), **overrides})
+        return read_graph(files, options, self.manifest.encoding)
+
+    def probabilities(self, graph: Graph) -> np.ndarray:
+        """[nodes, classes], in the order of `graph.ids`."""
+        if graph not in self._inputs:
+            features = features_on(graph.features_for(self.manifest.encoding), self._device)
+            self._inputs[graph] = features, _operators(graph.adjacency, self._device)
+        scores = inference.predict(self._design, self._network, *self._inputs[graph])
+        return np.ascontiguousarray(scores.numpy(force=True))
+
+    def predict(self, graph: Graph | str | os.PathLike[str]) -> pd.DataFrame:
+        """A row for each node, in the order of the nodes table.
+
+        The columns are `id`, `prediction`, `confidence` and `probability_<class>` for each class.
+        `graph` is a Graph, a folder of tables, or the name of a public data set.
+        """
+        if isinstance(graph, str | os.PathLike):
+            graph = self.read(GraphFiles(graph=os.fspath(graph)), {})
+            # The caller never sees this graph's report.
+            for doubt in graph.report.warnings:
+                warnings.warn(doubt, stacklevel=2)
+        elif not isinstance(graph, Graph):
+            raise InputError(
+                f"Expected a Graph or a path, not a {type(graph).__name__}: Graph.from_frames, "
+                "from_pyg and from_dgl make a Graph."
+            )
+        probabilities = self.probabilities(graph)[graph.file_order]
+        chosen = predicted_classes(self.manifest, probabilities)
+        columns = {
+            "id": graph.ids.take(graph.file_order),
+            "prediction": pa.array(self.classes, pa.string()).take(chosen),
+            "confidence": probabilities[np.arange(len(chosen)), chosen],
+        }
+        names = [f"probability_{name}" for name in self.classes]
+        by_class = pd.DataFrame(probabilities, columns=names, copy=False)
+        return pd.concat([pa.table(columns).to_pandas(), by_class], axis=1)
+
+
+def predicted_classes(manifest: Manifest, probabilities: np.ndarray) -> np.ndarray:
+    """Each row's likeliest class, unless a threshold decides for or against the positive one."""
+    threshold = manifest.record.threshold
+    if threshold is not None:
+        positive = manifest.classes.index(manifest.positive)
+        # In float32, a threshold halfway between two scores could round onto the lower one.
+        flagged = probabilities[:, positive] >= np.float64(threshold)
+        probabilities = probabilities.copy()
+        probabilities[:, positive] = np.where(flagged, np.inf, -np.inf)
+    return np.asarray(probabilities.argmax(axis=1))
+
+
+def _operators(adjacency: sp.csr_array, device: torch.device) -> Operators:
+    """Holds no reference to the Graph, which would keep it in the weak cache for ever."""
+
+    @cache
+    def operator(name: OperatorName) -> SparseMatrix:
+        return SparseMatrix.from_scipy(build_operator(name, adjacency), device)
+
+    return operator
+
+
+def _restored(manifest: Manifest, weights: bytes) -> Network:
+    try:
+        network = Network(manifest.record.design, manifest.encoding.width, len(manifest.classes))
+        network.load_state_dict(safetensors.torch.load(weights))
+    except (SafetensorError, RuntimeError):
+        raise InputError(
+            "The model is damaged (its weights do not fit its description): export it again."
+        ) from None
+    return network.requires_grad_(False)
+
+
+def _usable(name: str | torch.device) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        device = torch.device(name)
+    except (RuntimeError, TypeError):
+        device = None
+    if device is None or device.type not in ("cpu", "cuda"):
+        raise InputError(f"There is no device {shown(name)}: use cpu, cuda or cuda:N.")
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise InputError(f"This machine has no GPU {shown(name)} that torch can use: use cpu.")
+    return device

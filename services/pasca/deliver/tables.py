@@ -1,0 +1,66 @@
+"""Writing a table of results as CSV or Parquet."""
+
+import csv
+import io
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from pasca.deliver.files import replacing
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Spreadsheets skip leading blanks, and some take the full-width forms of = + - @ too.
+_FORMULA = r"^([\t\r\n]|[\pZ\pC]*[=+\-@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}])"
+_PLAIN_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_NEEDS_QUOTES = r'[",;\t\r\n]'
+
+
+def write_table(table: "pd.DataFrame | pa.Table", path: Path | str) -> None:
+    """Write Parquet if the name ends in .parquet, and otherwise CSV, whole or not at all.
+
+    In CSV, text that a spreadsheet would run as a formula gets an apostrophe in front.
+    """
+    path = Path(path).expanduser()
+    if not isinstance(table, pa.Table):
+        table = pa.Table.from_pandas(table, preserve_index=False)
+    with replacing(path) as file:
+        if path.suffix.lower() == ".parquet":
+            pyarrow.parquet.write_table(table, file)
+        else:
+            _write_csv(table, file)
+
+
+def _write_csv(table: pa.Table, file: BinaryIO) -> None:
+    header = io.StringIO()
+    csv.writer(header).writerow(_defused(pa.array(table.column_names, pa.string())).to_pylist())
+    file.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
+
+    columns, quoted = [], False
+    for column in table.columns:
+        if _is_text(column.type):
+            column = _defused(column.cast(pa.large_string()))
+            quoted = quoted or bool(pc.any(pc.match_substring_regex(column, _NEEDS_QUOTES)).as_py())
+        columns.append(column)
+    # Arrow quotes either all text or none, and most tables read better with none.
+    style = "needed" if quoted else "none"
+    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=style)
+    pyarrow.csv.write_csv(pa.table(columns, table.column_names), file, options)
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    if pa.types.is_dictionary(kind):
+        kind = kind.value_type
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def _defused(text: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    is_formula = pc.and_not(
+        pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _PLAIN_NUMBER)
+    )
+    return pc.if_else(is_formula, pc.utf8_replace_slice(text, 0, 0, "'"), text)
