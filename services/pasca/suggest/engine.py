@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
@@ -139,12 +138,7 @@ class Engine:
     @cached_property
     def _models(self) -> Models:
         sample = list(self._sampler.random(64, np.random.default_rng(0)))
-        hints = self._hints or (self._known_as_hints if self._known else None)
-        return Models(self._goals, Features(self._space, hints, sample), self._known)
-
-    def _known_as_hints(self, point: Point) -> list[float]:
-        """What a point costs says much about the kind of model it is. asinh is a signed log."""
-        return [math.asinh(known(point)[0]) for known in self._known.values()]
+        return Models(self._goals, Features(self._space, self._hints, sample), self._known)
 
     def _record(self, trial: CompletedTrial) -> Record:
         record = self._records.get(trial.number)

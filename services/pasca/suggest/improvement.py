@@ -9,7 +9,7 @@ from torch import Tensor
 from pasca.suggest.pareto import Floats, pareto_mask
 
 # The most points of the front that are kept, by the number of objectives.
-_FRONT_ROWS = {1: 1, 2: 40, 3: 16}
+_FRONT_ROWS = {1: 1, 2: 40, 3: 10}
 _FAR = 1e10
 
 
