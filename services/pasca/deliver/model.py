@@ -74,9 +74,10 @@ class Model:
         """
         if isinstance(graph, str | os.PathLike):
             graph = self.read(GraphFiles(graph=os.fspath(graph)), {})
-            # The caller never sees this graph's report.
+            # The caller never sees this graph's report, whose other doubts concern training.
             for doubt in graph.report.warnings:
-                warnings.warn(doubt, stacklevel=2)
+                if doubt.startswith("Column "):
+                    warnings.warn(doubt, stacklevel=2)
         elif not isinstance(graph, Graph):
             raise InputError(
                 f"Expected a Graph or a path, not a {type(graph).__name__}: Graph.from_frames, "

@@ -1,0 +1,86 @@
+"""report.html: a search's result as one file, which runs no script and requests nothing."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from pasca.deliver.comparison import contenders, judge, spread
+from pasca.deliver.confusion import confusion
+from pasca.deliver.files import replacing
+from pasca.deliver.model import Model
+from pasca.deliver.plot import Axis, plot_front, quantity
+from pasca.deliver.wording import import_facts, largest_classes, printable, telling_columns
+from pasca.graph.graph import Graph
+from pasca.graph.names import counted
+from pasca.sgap.records import ModelRecord, SearchOutcome
+
+_MOST_CLASSES = 20
+_MOST_COLUMNS = 60
+
+_METRICS = {
+    "accuracy": "accuracy",
+    "macro_f1": "macro F1",
+    "roc_auc": "ROC AUC",
+    "average_precision": "average precision",
+}
+_OBJECTIVES = {
+    "latency": "Latency, ms",
+    "cost": "Multiply-adds",
+    "parameters": "Parameters",
+    "train_time": "Training time, s",
+}
+_ENDINGS = {
+    "trials": "",
+    "time_limit": ", until the time limit",
+    "space": ", until no design was left to try",
+}
+
+
+def write_report(
+    path: Path, outcome: SearchOutcome, models: Sequence[ModelRecord], graph: Graph, best: Model
+) -> None:
+    """`models` are all that the search scored, and `best` is `outcome.best` with its weights."""
+    compared = contenders(outcome)
+    ends = [
+        each.scores.val_score + side * each.scores.val_std for each in compared for side in (-1, 1)
+    ]
+    page = _templates().get_template("report.html")
+    html = page.render(
+        outcome=outcome,
+        metric=_METRICS[outcome.metric],
+        ending=_ENDINGS[outcome.stopped_by],
+        hardware="one CPU thread" if outcome.device == "cpu" else "the GPU",
+        objective_names=_OBJECTIVES,
+        verdict=judge(outcome),
+        plot=plot_front(outcome, models),
+        contenders=compared,
+        score_axis=Axis.around(ends, 0.005),
+        confusion=confusion(best, graph),
+        imported=graph.report,
+        facts=import_facts(graph.report),
+        largest_classes=largest_classes(graph.report, _MOST_CLASSES),
+        telling_columns=telling_columns(graph.report.columns, _MOST_COLUMNS),
+    )
+    with replacing(Path(path)) as file:
+        file.write(html.encode())
+
+
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("pasca.deliver"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {
+        "counted": counted,
+        "percent": "{:.1%}".format,
+        "printable": printable,
+        "quantity": quantity,
+        "score": lambda score: spread(score, None, 1),
+        "spread": spread,
+        "whole": "{:,}".format,
+    }
+    return templates

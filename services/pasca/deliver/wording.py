@@ -1,0 +1,73 @@
+"""What the terminal and report.html both say about an import, and how they show users' text."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from pasca.graph.names import counted
+from pasca.graph.report import ClassCount, ColumnReading, ImportReport
+
+# Control characters, line separators, the marks that reorder text, and lone surrogates.
+_UNPRINTABLE = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+_SPLIT_SOURCES = {"given": "as given", "time": "in time order"}
+
+
+def printable(text: str) -> str:
+    """The text with its control characters spelled out, as in `\\x1b`."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def import_facts(report: ImportReport) -> list[tuple[str, str]]:
+    """The graph in a few lines, each with its heading."""
+    degrees, split = report.degrees, report.split
+    facts = [
+        ("Nodes", f"{report.nodes:,} ({report.labelled:,} labelled, {report.isolated:,} isolated)"),
+        ("Edges", f"{report.edges:,} (undirected{', weighted' * report.weighted})"),
+        (
+            "Degrees",
+            f"{degrees.min:,} to {degrees.max:,}, median {degrees.median:,g}, "
+            f"mean {degrees.mean:,.1f}",
+        ),
+        ("Features", f"{report.features:,}"),
+        ("Classes", f"{report.classes:,}"),
+    ]
+    if report.labelled:
+        source = _SPLIT_SOURCES.get(split.source, split.source)
+        sizes = f"{split.train:,} train, {split.val:,} val, {split.test:,} test"
+        facts.append(("Split", f"{sizes} ({source})"))
+    if report.homophily is not None and report.chance_homophily is not None:
+        within = f"{report.homophily:.0%} of edges stay within a class"
+        facts.append(("Homophily", f"{within} ({report.chance_homophily:.0%} by chance)"))
+    for join in report.joins:
+        matched = f"{join.matched:,} of {counted(join.ids, 'id')} matched a node"
+        facts.append((f"{join.table.capitalize()} file", matched))
+    return facts
+
+
+def largest_classes(report: ImportReport, most: int) -> tuple[list[ClassCount], str]:
+    """At most `most` classes, and a sentence on the rest, if there are any."""
+    ranked = sorted(report.class_balance, key=lambda count: -count.nodes)
+    rest = [count.nodes for count in ranked[most:]]
+    if not rest:
+        return ranked, ""
+    classes = f"{len(rest):,} more class{'es' * (len(rest) > 1)}"
+    nodes = counted(sum(rest), "node")
+    return ranked[:most], f"And {classes} with {nodes}; the smallest has {rest[-1]:,}."
+
+
+def telling_columns(columns: Sequence[ColumnReading], most: int) -> tuple[list[ColumnReading], str]:
+    """At most `most` columns, and a sentence on the rest, if there are any.
+
+    Readings take turns, so that a thousand number columns cannot hide the one that was left out.
+    """
+    seen: Counter[str] = Counter()
+    turns = []
+    for place, column in enumerate(columns):
+        turns.append((seen[column.read_as], place))
+        seen[column.read_as] += 1
+    kept = [columns[place] for place in sorted(place for _, place in sorted(turns)[:most])]
+    rest = seen - Counter(column.read_as for column in kept)
+    kinds = ", ".join(f"{count:,} {reading}" for reading, count in rest.most_common())
+    return kept, f"And {counted(rest.total(), 'more column')}: {kinds}." if rest else ""
