@@ -12,8 +12,8 @@ from pasca.graph.report import ImportReport
 _MOST_CLASSES = 15
 _MOST_COLUMNS = 30
 _MOST_SENTENCES = 20
-_NAME_WIDTH = 24
-_BAR_WIDTH = 12
+_NAME_WIDTH = 28
+_BAR_WIDTH = 10
 
 _READING_STYLES = {"left out": "yellow", "ignored": "dim"}
 
@@ -54,10 +54,12 @@ def _table(*headings: str, numeric: Sequence[str]) -> Table:
 
 
 def _name(name: str) -> Text:
+    """A long name loses its middle, as names that begin alike differ at the end."""
     text = plain(name)
     if text.cell_len > _NAME_WIDTH:
-        text.truncate(_NAME_WIDTH - 3)
-        text.append("...")
+        end = text[-6:]
+        text.truncate(_NAME_WIDTH - 3 - end.cell_len)
+        return text + "..." + end
     return text
 
 

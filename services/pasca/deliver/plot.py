@@ -120,7 +120,7 @@ def _are_close(one: Point, other: Point) -> bool:
 
 
 def _staircase(points: Sequence[Point]) -> list[Point]:
-    """The lowest error at or left of each place. A front of three objectives has points above it."""
+    """The lowest error at or left of each place. With three objectives, points lie above it."""
     corners: list[Point] = []
     for point in sorted(points, key=lambda point: (point.x, -point.y)):
         if not corners:
@@ -131,7 +131,7 @@ def _staircase(points: Sequence[Point]) -> list[Point]:
 
 
 def _linear_ticks(axis: Axis) -> list[Tick]:
-    least = (axis.high - axis.low) / 6
+    least = (axis.high - axis.low) / 8
     power = 10.0 ** math.floor(math.log10(least))
     step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
     digits = max(0, -math.floor(math.log10(step)))
