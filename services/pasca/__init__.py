@@ -1,0 +1,39 @@
+"""Architecture search for scalable graph neural networks."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from pasca.errors import InputError, JobFailedError, PascaError, StoreUnavailableError
+
+if TYPE_CHECKING:
+    from pasca.api import search
+    from pasca.deliver.model import load_model
+    from pasca.graph.graph import Graph
+    from pasca.graph.load import load_graph
+
+__all__ = [
+    "Graph",
+    "InputError",
+    "JobFailedError",
+    "PascaError",
+    "StoreUnavailableError",
+    "load_graph",
+    "load_model",
+    "search",
+]
+
+# Imported on first use: `pasca --help` waits for none of them, and a model needs no server.
+_HOMES = {
+    "Graph": "pasca.graph.graph",
+    "load_graph": "pasca.graph.load",
+    "load_model": "pasca.deliver.model",
+    "search": "pasca.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "tune":
+        return import_module("pasca.tune")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'pasca' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

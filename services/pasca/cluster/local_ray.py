@@ -3,14 +3,19 @@
 import logging
 import os
 import secrets
+import site
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 # Messages travel through the message store, so Ray's object store can stay near its minimum.
 _OBJECT_STORE_BYTES = 100 * 2**20
+# Ray's sockets lie deep inside its folder, and a socket's path may have about 100 characters.
+_LONGEST_TEMP_PATH = 16
 
 
 def _offline_environment(home: Path) -> dict[str, str]:
@@ -18,6 +23,9 @@ def _offline_environment(home: Path) -> dict[str, str]:
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     return {
         "HOME": str(home),
+        # Packages and compiled kernels stay where the real home has them.
+        "PYTHONUSERBASE": site.getuserbase(),
+        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache")),
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "",
         # Binds to loopback, and skips a route look-up towards a public DNS address.
@@ -32,10 +40,12 @@ def local_ray(cpus: int, gpus: int = 0) -> Iterator[None]:
     """Start Ray and connect to it. Call this before anything else imports Ray."""
     if "ray" in sys.modules:
         raise RuntimeError("Ray was imported before it could be confined to loopback")
-    with tempfile.TemporaryDirectory(prefix="pasca-") as home:
+    parent = None if len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH else "/tmp"
+    with tempfile.TemporaryDirectory(prefix="pasca-", dir=parent) as home:
         os.environ.update(_offline_environment(Path(home)))
         import ray
 
+        earlier_children = set(psutil.Process().children(recursive=True))
         ray.init(
             address="local",
             num_cpus=cpus,
@@ -49,4 +59,9 @@ def local_ray(cpus: int, gpus: int = 0) -> Iterator[None]:
         try:
             yield
         finally:
+            # Ray's own shutdown does not wait for its agents and workers.
+            started = set(psutil.Process().children(recursive=True)) - earlier_children
             ray.shutdown()
+            for process in started:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()

@@ -80,7 +80,9 @@ class Design(BaseModel):
         fields = canonical(self.point())
         if self.architecture.transform_steps > 1 and not fields["hidden_size"]:
             raise ValueError("hidden_size must be at least 1 in a model of several layers")
-        self.__dict__["settings"] = Settings(**{name: fields[name] for name in Settings.model_fields})
+        self.__dict__["settings"] = Settings(
+            **{name: fields[name] for name in Settings.model_fields}
+        )
         return self
 
     @classmethod

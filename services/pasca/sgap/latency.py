@@ -11,7 +11,7 @@ Result = TypeVar("Result")
 
 
 @contextmanager
-def _one_thread() -> Iterator[None]:
+def one_thread() -> Iterator[None]:
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -39,7 +39,7 @@ def fastest_ms(
 ) -> tuple[Result, float]:
     """Run on one thread until the budget is spent. Noise only adds time, so the least counts."""
     times: list[float] = []
-    with _one_thread():
+    with one_thread():
         while not times or (sum(times) < budget_ms and len(times) < most_runs):
             result, milliseconds = _timed(run, device)
             times.append(milliseconds)

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from pasca.errors import InputError
 from pasca.sgap.architecture import (
     MAX_STEPS,
+    PRESETS,
     Architecture,
     FeatureScaling,
     GraphAggregator,
@@ -122,6 +123,20 @@ def training_space(choices: Choices) -> Space:
 def paper_space() -> Space:
     """Table 1, with one architecture a point."""
     return Space(_fields(_TABLE_1), canonical)
+
+
+def starting_points(choices: Choices) -> list[Point]:
+    """Presets that span the space, from the fastest model to the paper's most accurate."""
+    starts: list[tuple[str, Point]] = [
+        ("mlp", {"transform_steps": 1}),
+        ("pasca-appnp", {"feature_scaling": "row"}),
+        ("sign", {"transform_steps": 3, "hidden_size": 128, "dropout": 0.3, "weight_decay": 1e-5}),
+        ("pasca-v2", {"feature_scaling": "row"}),
+    ]
+    return [
+        nearest_point(choices, dict(PRESETS[name]) | dict(Settings()) | changes)
+        for name, changes in starts
+    ]
 
 
 def nearest_point(choices: Choices, wanted: Point) -> Point:

@@ -1,0 +1,3 @@
+from pasca.cli import main
+
+main()

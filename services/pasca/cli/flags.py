@@ -1,0 +1,90 @@
+"""Flags made from the fields of pydantic models, so that each option is declared once."""
+
+import functools
+import inspect
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+import typer
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+Command = Callable[..., None]
+Given = dict[str, Any]
+
+_METAVARS = {
+    "arch": "PRESET|FILE",
+    "cache_limit": "SIZE",
+    "max_latency_ms": "MS",
+    "objectives": "A,B",
+    "out": "RUN",
+    "space": "NAME|FILE",
+    "store": "URL",
+    "time_limit": "TIME",
+    **dict.fromkeys(("nodes", "edges", "labels", "features"), "FILE"),
+    **dict.fromkeys(("id", "label", "split", "ignore", "source", "target", "weight"), "COLUMN"),
+}
+
+
+@dataclass(frozen=True)
+class Flags:
+    """Marks a command's parameter as a dictionary of those of a model's flags that were given."""
+
+    model: type[BaseModel]
+    panel: str
+    without: Collection[str] = ()
+
+    def fields(self) -> dict[str, FieldInfo]:
+        fields = self.model.model_fields
+        return {name: fields[name] for name in fields if name not in self.without}
+
+
+def with_flags(command: Command) -> Command:
+    parameters, groups = [], {}
+    for parameter in inspect.signature(command).parameters.values():
+        if isinstance(flags := get_args(parameter.annotation)[-1], Flags):
+            groups[parameter.name] = flags.fields()
+            parameters += [_flag(*field, flags.panel) for field in flags.fields().items()]
+        else:
+            parameters.append(parameter)
+
+    @functools.wraps(command)
+    def gathering(**values: Any) -> None:
+        for group, fields in groups.items():
+            taken = {name: values.pop(name) for name in fields}
+            values[group] = {name: value for name, value in taken.items() if value is not None}
+        command(**values)
+
+    gathering.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    gathering.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return gathering
+
+
+def _flag(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
+    """Values stay text, for the model to check."""
+    kinds = [field.annotation, *get_args(field.annotation)]
+    choices = [choice for kind in kinds if get_origin(kind) is Literal for choice in get_args(kind)]
+    description, default = field.description or "", field.default
+    if choices and name not in _METAVARS:
+        description += f" One of: {' '.join(choices)}."
+    if type(default) in (int, str) and default != name:
+        description += f" Default: {default}."
+    option = typer.Option(
+        f"--{name.replace('_', '-')}",
+        help=description,
+        metavar=_METAVARS.get(name, "N" if int in kinds else "TEXT"),
+        rich_help_panel=panel,
+        show_default=False,
+    )
+    kind: Any = str
+    if field.annotation is bool:
+        kind, option.metavar = bool, None
+    elif field.annotation == tuple[str, ...]:
+        kind = list[str]
+    return inspect.Parameter(
+        name,
+        inspect.Parameter.KEYWORD_ONLY,
+        default=None,
+        annotation=Annotated[kind | None, option],
+    )

@@ -1,0 +1,1 @@
+"""The search job: the front of SGAP models on a graph."""

@@ -1,0 +1,118 @@
+"""A search: trials, then the front timed alone, then the finalists against the baselines."""
+
+import math
+from collections import defaultdict
+from typing import TYPE_CHECKING
+
+from pasca.errors import JobFailedError
+from pasca.graph.graph import Graph
+from pasca.jobs.context import JobContext
+from pasca.jobs.search.selection import front_of, leaders, within
+from pasca.jobs.search.spec import SearchSpec
+from pasca.jobs.training.goal import Goal
+from pasca.jobs.training.trainer import (
+    Trainer,
+    models_of,
+    summarise,
+    task_key,
+    timings_of,
+    with_timings,
+)
+from pasca.jobs.waiting import gather
+from pasca.sgap.architecture import PRESETS, Design, Settings
+from pasca.sgap.records import ModelRecord, SearchOutcome
+from pasca.sgap.space import Choices, resolve_space, starting_points
+
+if TYPE_CHECKING:
+    from pasca.jobs.search.trials import Trials
+
+_BASELINES = ("mlp", "sgc")
+# Exact timings can bring other models onto the front, which must then be timed too.
+_MOST_TIMING_ROUNDS = 20
+
+
+def check(spec: SearchSpec, graph: Graph) -> Choices:
+    return resolve_space(spec.space, Settings(), Goal.of(spec, graph).unbalanced)
+
+
+def run(spec: SearchSpec, job: JobContext) -> SearchOutcome:
+    # This imports BoTorch, which then loads while Ray starts and never delays a refusal.
+    from pasca.jobs.search.trials import Trials
+
+    choices = check(spec, job.graph)
+    trainer = Trainer(job, spec, Goal.of(spec, job.graph), depth=max(choices["pre_steps"]))
+    trials = Trials(trainer, spec, choices, starting_points(choices))
+    stopped_by = trials.run()
+    front, finalists = _timed_choice(spec, trainer, trials)
+
+    baselines: dict[str, ModelRecord] = {}
+    if spec.finalists:
+        finalists, baselines = _retrain(spec, trainer, finalists)
+    retrained = {model.id: model for model in finalists}
+    job.discard_artefacts(job.artefacts() - {task_key(model.id) for model in front + finalists})
+    return SearchOutcome(
+        **trainer.outcome_fields(),
+        trials=len(trials.models),
+        failed_trials=sum(not models for models in trials.models.values()),
+        architectures=sum(map(len, trials.models.values())),
+        stopped_by=stopped_by,
+        objectives=list(spec.objectives),
+        reference_point=list(trials.engine.reference_point() or ()) or None,
+        front=[retrained.get(model.id, model) for model in front],
+        best=(finalists or front)[0],
+        finalists=finalists,
+        baselines=baselines,
+    )
+
+
+def _timed_choice(
+    spec: SearchSpec, trainer: Trainer, trials: "Trials"
+) -> tuple[list[ModelRecord], list[ModelRecord]]:
+    """The front and the finalists, with latencies that were timed alone."""
+    deadline = spec.time_limit or math.inf
+    for rounds_left in reversed(range(_MOST_TIMING_ROUNDS)):
+        timings = timings_of(trainer.job.tasks.values())
+        models = within(with_timings(trials.kept_models(), timings), spec.max_latency_ms)
+        front, finalists = front_of(models, spec.objectives), leaders(models, spec.finalists)
+        untimed = [model for model in front + finalists if model.id not in timings]
+        if not (untimed and rounds_left and trainer.time_alone(untimed, deadline)):
+            break
+    if not front:
+        scored = (model for models in trials.models.values() for model in models)
+        fastest = min(model.latency_ms for model in with_timings(scored, timings))
+        raise JobFailedError(
+            f"No model was within {spec.max_latency_ms:g} ms; the fastest took {fastest:.3g} ms."
+        )
+    return front, finalists
+
+
+def _retrain(
+    spec: SearchSpec, trainer: Trainer, finalists: list[ModelRecord]
+) -> tuple[list[ModelRecord], dict[str, ModelRecord]]:
+    """The finalists, best first, and the baselines.
+
+    The training that made a model a finalist was chosen for its luck, so its mean leaves it out.
+    """
+    job, deadline = trainer.job, spec.time_limit or math.inf
+    named = {model.id.removeprefix(f"{job.id}-"): model for model in finalists}
+    designs = {name: model.design for name, model in named.items()}
+    designs |= {name: Design(architecture=PRESETS[name]) for name in _BASELINES}
+    keys = trainer.submit_seeds(designs, spec.seeds, keep=False)
+    runs: dict[str, list[ModelRecord]] = defaultdict(list)
+    for task in gather(job, keys, "Finalists", deadline, finalists[0].val_score):
+        runs[task.key.rpartition("-")[0]] += models_of(job.id, task)
+
+    summarised = {
+        name: named.get(name, runs[name][0]).model_copy(update={"retrained": summarise(runs[name])})
+        for name in designs
+        if runs[name]
+    }
+    baselines = {name: summarised.pop(name) for name in _BASELINES if name in summarised}
+    if baselines and trainer.time_alone(list(baselines.values()), deadline):
+        timed = with_timings(baselines.values(), timings_of(job.tasks.values()))
+        baselines = dict(zip(baselines, timed, strict=True))
+    return sorted(summarised.values(), key=_mean_error), baselines
+
+
+def _mean_error(model: ModelRecord) -> float:
+    return 1 - (model.retrained or model).val_score

@@ -1,0 +1,58 @@
+"""Choosing among models. Nothing here reads a test score."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from pasca.jobs.training.trainer import task_key
+from pasca.sgap.records import ModelRecord, ObjectiveName
+from pasca.suggest.pareto import pareto_mask
+
+# An estimated latency may prove this much too high when the model is timed alone.
+_ESTIMATE_SLACK = 1.5
+_KEPT_LAYERS = 3
+
+
+def ranked(models: Iterable[ModelRecord]) -> list[ModelRecord]:
+    """Best first. Ties go to the cheaper model, since cost repeats exactly and latency does not."""
+    return sorted(models, key=lambda model: (-model.val_score, model.cost, model.id))
+
+
+def within(models: Iterable[ModelRecord], max_latency_ms: float | None) -> list[ModelRecord]:
+    return [model for model in models if model.latency_ms <= (max_latency_ms or np.inf)]
+
+
+def front_of(
+    models: Iterable[ModelRecord], objectives: Sequence[ObjectiveName]
+) -> list[ModelRecord]:
+    ordered = ranked(models)
+    values = np.array([[model.objective(name) for name in objectives] for model in ordered])
+    mask = pareto_mask(values.reshape(-1, len(objectives)))
+    return [model for model, is_on_front in zip(ordered, mask, strict=True) if is_on_front]
+
+
+def leaders(models: Iterable[ModelRecord], count: int) -> list[ModelRecord]:
+    """The best model of each of the best trials: one trial's models are too alike to compare."""
+    by_trial: dict[str, ModelRecord] = {}
+    for model in ranked(models):
+        by_trial.setdefault(task_key(model.id), model)
+    return list(by_trial.values())[:count]
+
+
+def contenders(
+    models: Sequence[ModelRecord],
+    objectives: Sequence[ObjectiveName],
+    max_latency_ms: float | None,
+    finalists: int,
+) -> set[str]:
+    """The trials that may yet end on the front or as finalists, once latencies are exact."""
+    kept: set[str] = set()
+    for slack in (1 / _ESTIMATE_SLACK, _ESTIMATE_SLACK) if max_latency_ms else (1,):
+        rest = within(models, max_latency_ms and max_latency_ms * slack)
+        chosen = {task_key(model.id) for model in leaders(rest, 2 * finalists + 1)}
+        for _ in range(_KEPT_LAYERS):
+            layer = {task_key(model.id) for model in front_of(rest, objectives)}
+            rest = [model for model in rest if task_key(model.id) not in layer]
+            chosen |= layer
+        kept |= chosen
+    return kept

@@ -1,0 +1,1 @@
+"""The train job: one architecture, over several seeds."""

@@ -1,0 +1,1 @@
+"""Training SGAP models on workers: what search and train jobs share."""

@@ -1,0 +1,50 @@
+"""What a job's classes ask for: the metric, the class of interest, and class weights."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from pasca.errors import InputError
+from pasca.graph.graph import TRAIN, VAL, Graph
+from pasca.graph.names import shown, some
+from pasca.jobs.training.spec import TrainingSpec
+from pasca.sgap.metrics import Metric, Scorer
+
+# A class is rare when the commonest has more than this many times its nodes.
+_RARE_RATIO = 3
+
+
+@dataclass(frozen=True)
+class Goal:
+    metric: Metric
+    positive: int | None
+    unbalanced: bool
+
+    @classmethod
+    def of(cls, spec: TrainingSpec, graph: Graph) -> Self:
+        """Decided on training and validation labels alone."""
+        graph.require_trainable()
+        val_labels = graph.labels[graph.rows(VAL)]
+        counts = np.bincount(np.concatenate([graph.labels[graph.rows(TRAIN)], val_labels]))
+        is_rare = counts * _RARE_RATIO < counts.max()
+        positive = _positive(spec.positive, graph.classes[: graph.trained_classes], counts)
+        metric = spec.metric or (
+            "average_precision" if positive is not None and is_rare[positive] else "accuracy"
+        )
+        if Scorer(metric).ranks and len(np.unique(val_labels)) == 1:
+            raise InputError(
+                f"Every validation node has the class {shown(graph.classes[val_labels[0]])}, so "
+                f"{metric} is undefined: change the split, or use --metric accuracy."
+            )
+        return cls(metric, positive, bool(is_rare.any()))
+
+
+def _positive(name: str | None, classes: tuple[str, ...], counts: np.ndarray) -> int | None:
+    if name is None:
+        return int(counts[1] <= counts[0]) if len(classes) == 2 else None
+    if len(classes) != 2:
+        raise InputError(f"--positive needs two classes, and this graph has {len(classes)}.")
+    if name not in classes:
+        raise InputError(f"--positive {shown(name)} is not a class; they are {some(classes, 2)}.")
+    return classes.index(name)

@@ -1,0 +1,25 @@
+"""The options of every job that trains a node classifier."""
+
+from pydantic import Field
+
+from pasca.jobs.context import JobSpec
+from pasca.sgap.metrics import Metric
+
+MAX_TRIALS = 10_000
+MAX_SEEDS = 100
+
+
+class TrainingSpec(JobSpec):
+    metric: Metric | None = Field(
+        None,
+        description="The validation score. Default: average_precision for two classes of which "
+        "one is rare, and otherwise accuracy.",
+    )
+    positive: str | None = Field(
+        None,
+        coerce_numbers_to_str=True,
+        description="The class of interest, of two. Default: the rarer.",
+    )
+    inductive: bool = Field(
+        False, description="Train without the validation and test nodes, or their edges."
+    )

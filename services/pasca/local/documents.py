@@ -1,0 +1,56 @@
+"""Space files and architecture files."""
+
+import json
+import tomllib
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from pasca.errors import InputError
+from pasca.sgap.architecture import PRESETS, Architecture, Design
+from pasca.validation import checked
+
+Given = str | PathLike[str] | Mapping[str, Any]
+
+
+def read_space(space: Given) -> str | dict[str, Any]:
+    """A space's name, or the fields of its file."""
+    if isinstance(space, str) and space.lower() in ("default", "paper"):
+        return space.lower()
+    return _fields(space, "default, paper")
+
+
+def read_design(arch: Given) -> Design:
+    """A preset; an architecture's fields and any settings; or a model as `--json` prints it."""
+    if isinstance(arch, str) and arch.lower() in PRESETS:
+        return Design(architecture=PRESETS[arch.lower()])
+    fields = _fields(arch, ", ".join(PRESETS))
+    if "architecture" in fields:
+        return checked(
+            Design, {name: fields[name] for name in Design.model_fields if name in fields}
+        )
+    architecture = {name: fields.pop(name) for name in Architecture.model_fields if name in fields}
+    return checked(
+        Design, {"architecture": architecture, "settings": fields.get("settings", fields)}
+    )
+
+
+def _fields(given: Given, names: str) -> dict[str, Any]:
+    if isinstance(given, Mapping):
+        return dict(given)
+    path = Path(given).expanduser()
+    if not path.is_file():
+        raise InputError(f"{str(given)!r} is neither a file nor one of {names}.")
+    parse = {".json": json.loads, ".toml": tomllib.loads}.get(path.suffix.lower(), yaml.safe_load)
+    try:
+        fields = parse(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text: save it again as UTF-8.") from None
+    except (OSError, ValueError, yaml.YAMLError) as error:
+        raise InputError(f"{path} cannot be read: {' '.join(str(error).split())}") from None
+    if not isinstance(fields, dict):
+        raise InputError(f"{path} should hold fields and their values, such as pre_steps: 2.")
+    return {str(name).strip().lower().replace("-", "_"): value for name, value in fields.items()}

@@ -1,0 +1,38 @@
+"""Sharing this machine among workers."""
+
+import shutil
+
+import joblib
+import psutil
+
+from pasca.errors import InputError
+from pasca.graph.graph import TRAIN, VAL, Graph
+
+_MOST_DEFAULT_WORKERS = 8
+_IDLE_WORKER_BYTES = 600 * 10**6
+# A trial holds up to eleven hops of its rows, and as much again while it combines them.
+_COPIES_OF_ROWS = 22
+_ACTIVATION_COLUMNS = 512
+
+
+def usable_cores() -> int:
+    """Counts what affinity and a container's quota allow."""
+    return int(joblib.cpu_count())
+
+
+def usable_gpus(device: str) -> int:
+    if device == "cpu" or (device == "auto" and not shutil.which("nvidia-smi")):
+        return 0
+    import torch
+
+    if not (gpus := torch.cuda.device_count()) and device == "cuda":
+        raise InputError("The device is cuda, but torch finds no GPU on this machine.")
+    return gpus
+
+
+def default_workers(graph: Graph, trainings: int) -> int:
+    nodes, width = graph.features.shape
+    rows = len(graph.rows(TRAIN)) + len(graph.rows(VAL))
+    each = _IDLE_WORKER_BYTES + 4 * (_COPIES_OF_ROWS * rows * width + _ACTIVATION_COLUMNS * nodes)
+    fitting = int(psutil.virtual_memory().available // each)
+    return max(1, min(usable_cores(), _MOST_DEFAULT_WORKERS, fitting, trainings))

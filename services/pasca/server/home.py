@@ -1,0 +1,67 @@
+"""RUN, the folder that holds a server's ledger, data sets and artefacts."""
+
+import shutil
+from pathlib import Path
+from typing import Self
+
+from filelock import FileLock, Timeout
+
+from pasca.errors import InputError
+from pasca.graph.graph import Graph
+from pasca.graph.storage import open_graph, save_graph
+from pasca.server.ledger import Ledger
+
+LEDGER = "ledger.sqlite"
+
+
+class Home:
+    """One process owns a home at a time. Others may read it."""
+
+    def __init__(self, path: Path, *, own: bool, create: bool = False) -> None:
+        self.path = path.expanduser().absolute()
+        if not create and not (self.path / LEDGER).is_file():
+            raise InputError(f"{path} is not a run: it has no {LEDGER}.")
+        self._lock = FileLock(self.path / "owner.lock")
+        if own:
+            try:
+                self.path.mkdir(parents=True, exist_ok=True)
+                self._lock.acquire(blocking=False)
+            except Timeout:
+                raise InputError(f"{path} is in use by another pasca process.") from None
+            except OSError as error:
+                raise InputError(f"{path} cannot hold a run: {error.strerror}.") from None
+        try:
+            self.ledger = Ledger(self.path / LEDGER)
+        except InputError:
+            self._lock.release()
+            raise
+        self._graphs: dict[str, Graph] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.ledger.close()
+        self._lock.release()
+
+    @property
+    def cache(self) -> Path:
+        """The default message store."""
+        return self.path / "hop-cache"
+
+    def clear_cache(self) -> None:
+        shutil.rmtree(self.cache, ignore_errors=True)
+
+    def add_graph(self, graph: Graph) -> str:
+        dataset = save_graph(graph, self.path / "datasets")
+        self._graphs[dataset] = graph
+        return dataset
+
+    def graph(self, dataset: str) -> Graph:
+        if dataset not in self._graphs:
+            self._graphs[dataset] = open_graph(self.path / "datasets" / dataset)
+        return self._graphs[dataset]
+
+    def artefacts(self, job_id: str) -> Path:
+        """The folder with a file for each task whose artefact is kept, named by the task's key."""
+        return self.path / "jobs" / job_id / "artefacts"
