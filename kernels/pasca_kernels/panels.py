@@ -9,9 +9,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
 
 LANES = 8
 # AVX2 has 16 registers: these hold sums, and the rest hold the edge's value and loads.
@@ -158,6 +161,7 @@ def _emit_panel(context: Any, builder: Any, signature: Any, arguments: Any) -> A
         context.cast(builder, number, types.float64, signature.args[3].dtype)
         for number in arguments[6:8]
     )
+    first_row, end_row, column, width = arguments[8:]
     operands = _Operands(
         indptr.data,
         indices.data,
@@ -171,26 +175,29 @@ def _emit_panel(context: Any, builder: Any, signature: Any, arguments: Any) -> A
         builder.icmp_signed(">", restart.nitems, _INT64(0)),
         scale,
         restart_scale,
-        *arguments[8:],
+        first_row,
+        end_row,
+        column,
+        width,
         cgutils.alloca_once_value(builder, cgutils.true_bit),
     )
     done = builder.append_basic_block("done")
-    switch = builder.switch(operands.width, done)
+    switch = builder.switch(width, done)
     blocks: dict[tuple[int, int], Any] = {}
-    for width in range(1, MAX_PANEL + 1):
-        layout = _layout(width)
+    for case in range(1, MAX_PANEL + 1):
+        layout = _layout(case)
         if layout not in blocks:
             blocks[layout] = builder.append_basic_block()
             builder.position_at_end(blocks[layout])
             _PanelWriter(builder, operands, *layout).emit()
             builder.branch(done)
-        switch.add_case(_INT64(width), blocks[layout])
+        switch.add_case(_INT64(case), blocks[layout])
     builder.position_at_end(done)
     return builder.load(operands.valid)
 
 
 @intrinsic
-def multiply_panel(
+def _multiply_panel(
     typing_context: Any,
     indptr: Any,
     indices: Any,
@@ -208,3 +215,35 @@ def multiply_panel(
     """Fill one panel of `out`; False if an index lies outside `x`. An empty `restart` is none."""
     arrays = (indptr, indices, values, x, restart, out)
     return types.boolean(*arrays, *[types.float64] * 2, *[types.int64] * 4), _emit_panel
+
+
+# Numba's disk cache watches only the file that defines a function, so this one lives here.
+@njit(cache=True, nogil=True)
+def multiply_rows(
+    indptr: Array,
+    indices: Array,
+    values: Array | None,
+    x: Array,
+    restart: Array,
+    out: Array,
+    scale: float,
+    restart_scale: float,
+    first_row: int,
+    end_row: int,
+) -> bool:
+    """Fill these rows of `out`; False if the sparse matrix points out of bounds."""
+    for row in range(first_row, end_row):
+        if not 0 <= indptr[row] <= indptr[row + 1] <= len(indices):
+            return False
+    columns = x.shape[1]
+    panels = -(-columns // MAX_PANEL)
+    # Even panels of whole cache lines, so that the last is no sliver.
+    step = -(-columns // (panels * 2 * LANES)) * 2 * LANES
+    valid = True
+    for column in range(0, columns, step):
+        width = min(step, columns - column)
+        valid &= _multiply_panel(
+            indptr, indices, values, x, restart, out, scale, restart_scale,
+            first_row, end_row, column, width,
+        )  # fmt: skip
+    return valid

@@ -5,8 +5,10 @@ import warnings
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 from pasca_kernels import product_cpu
+from pasca_kernels.panels import Array
 
 _HUGE_PAGE = 2 * 2**20
 
@@ -38,21 +40,19 @@ def spmm(
         return result if out is None else out.copy_(result)
 
     if out is None:
-        out = empty_rows(len(indptr) - 1, x.shape[1], like=x)
+        out = empty_rows(indptr.numel() - 1, x.shape[1], like=x)
+    dense = _array(x)
     if out.numel() and not product_cpu.multiply(
         _array(indptr),
         _array(indices),
         None if values is None else _array(values.to(x.dtype)),
-        _array(x),
-        _array(x[:0] if restart is None else restart.to(x.dtype)),
+        dense,
+        dense[:0] if restart is None else _array(restart.to(x.dtype)),
         _array(out),
         float(scale),
         float(restart_scale),
     ):
-        raise ValueError(
-            f"expected indptr to rise from 0 to at most {len(indices)}, "
-            f"and indices to lie below x's {len(x)} rows"
-        )
+        raise _out_of_bounds(indices, x)
     return out
 
 
@@ -67,22 +67,45 @@ def empty_rows(rows: int, columns: int, like: Tensor) -> Tensor:
     return torch.from_numpy(memory[start : start + size]).view(like.dtype).view(rows, columns)
 
 
-def _array(tensor: Tensor) -> product_cpu.Array:
+def _array(tensor: Tensor) -> Array:
     return tensor.contiguous().numpy(force=True)
 
 
 def _torch_product(indptr: Tensor, indices: Tensor, values: Tensor | None, x: Tensor) -> Tensor:
+    # On a GPU, reading the arrays back would stall every product.
+    if indptr.is_cpu and indices.is_cpu:
+        first, last = int(indptr[0]), int(indptr[-1])
+        edges = indices[first:last]
+        is_rising = 0 <= first <= last <= len(indices) and (indptr[:-1] <= indptr[1:]).all()
+        if not is_rising or ((edges < 0) | (edges >= len(x))).any():
+            raise _out_of_bounds(indices, x)
+        indptr, indices = indptr - first, edges
+        values = None if values is None else values[first:last]
     precise = x.to(torch.promote_types(x.dtype, torch.float32))
     weights = precise.new_ones(len(indices)) if values is None else values.to(precise)
+    indptr, indices = indptr.to(x.device, indices.dtype), indices.to(x.device)
+    if weights.requires_grad:
+        # torch.sparse gets this gradient wrong where a row's columns are unsorted or repeated.
+        return embedding_bag(
+            indices,
+            precise,
+            indptr,
+            mode="sum",
+            per_sample_weights=weights,
+            include_last_offset=True,
+        ).to(x.dtype)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # "CSR is in beta"
-        matrix = torch.sparse_csr_tensor(
-            indptr.to(x.device, indices.dtype),
-            indices.to(x.device),
-            weights,
-            (len(indptr) - 1, len(x)),
-            check_invariants=False,
-        )
-    return torch.sparse.mm(matrix, precise).to(x.dtype)
+        shape = (len(indptr) - 1, len(x))
+        matrix = torch.sparse_csr_tensor(indptr, indices, weights, shape, check_invariants=False)
+    product: Tensor = torch.sparse.mm(matrix, precise)
+    return product.to(x.dtype)
+
+
+def _out_of_bounds(indices: Tensor, x: Tensor) -> ValueError:
+    return ValueError(
+        f"expected indptr to rise within 0 to {len(indices)}, "
+        f"and indices to lie below x's {len(x)} rows"
+    )
 
 
 def _check(
@@ -101,9 +124,9 @@ def _check(
                 f"expected {name} as a vector of int32 or int64, "
                 f"got {tensor.dtype} {list(tensor.shape)}"
             )
-    if not len(indptr):
+    if not indptr.numel():
         raise ValueError("expected indptr to hold one more entry than there are rows, got none")
-    result_shape = (len(indptr) - 1, x.shape[1])
+    result_shape = (indptr.numel() - 1, x.shape[1])
     for name, given, shape in (
         ("values", values, indices.shape),
         ("restart", restart, result_shape),
@@ -115,7 +138,7 @@ def _check(
         return
     if out.dtype != x.dtype or out.device != x.device or not out.is_contiguous():
         raise ValueError(f"expected out to be contiguous {x.dtype} on {x.device}")
-    if any(tensor is not None and _overlaps(out, tensor) for tensor in (x, restart)):
+    if _overlaps(out, x) or (restart is not None and _overlaps(out, restart)):
         raise ValueError("expected out to share no memory with x or restart")
 
 
