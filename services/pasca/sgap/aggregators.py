@@ -30,7 +30,9 @@ HOPS: dict[GraphAggregator, Hop] = {
 def hops_from_powers(restart: float, steps: int) -> NDArray[np.float64]:
     """C [steps + 1, steps + 1] such that hop k is the sum over j of C[k, j] P^j x."""
     kept = (1 - restart) ** np.arange(steps + 1.0)
-    return np.tril(np.tile(restart * kept, (steps + 1, 1)), -1) + np.diag(kept)
+    mixing = np.tril(np.tile(restart * kept, (steps + 1, 1)))
+    np.fill_diagonal(mixing, kept)
+    return mixing
 
 
 def hop_weights(aggregator: MessageAggregator, steps: int) -> NDArray[np.float64]:

@@ -1,4 +1,8 @@
-"""What inference costs in multiply-adds, and so which exact order is the cheapest."""
+"""What inference costs in multiply-adds, and so which exact order is the cheapest.
+
+The count covers every matrix product, the pooling of hops and the rows' norms. It leaves out the
+single passes that scale, add a bias or activate.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -86,14 +90,23 @@ def _projection(width: int, shape: Shape) -> _Work:
 
 
 def _first_layer(architecture: Architecture, width: int, shape: Shape, projecting: bool) -> _Work:
-    message = architecture.message_aggregator
-    blocks = architecture.pre_steps + 1 if message == "concat" else 1
+    steps, message = architecture.pre_steps, architecture.message_aggregator
+    hop = HOPS[architecture.pre_aggregator]
+    blocks = steps + 1 if message == "concat" else 1
     gates = int(message == "adaptive")
-    propagated = gates + (width if projecting else shape.features)
     dense, sparse = _projection(gates + (blocks * width if projecting else 0), shape)
-    sparse += propagated * _hop_entries(architecture.pre_aggregator, architecture.pre_steps, shape)
-    if message not in ("none", "concat"):
-        sparse += propagated * (architecture.pre_steps + 1) * shape.nodes
+
+    column = _hop_entries(architecture.pre_aggregator, steps, shape)
+    sparse += gates * column
+    if message in ("mean", "weighted") or (message == "concat" and projecting):
+        # Horner's rule adds one term a step, and any restart is folded into that term.
+        column = steps * (shape.entries[hop.operator] + shape.nodes)
+    elif message in ("max", "adaptive"):
+        column += (steps + gates) * shape.nodes
+    sparse += column * (width if projecting else shape.features)
+
     if not projecting:
         dense += shape.nodes * blocks * shape.features * width
+    elif message == "concat" and hop.restart:  # Folding it in mixes the weight's blocks.
+        dense += blocks * blocks * shape.features * width
     return _Work(dense, sparse)

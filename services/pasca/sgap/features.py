@@ -17,6 +17,9 @@ from pasca_kernels.product import empty_rows
 Features = Tensor | SparseMatrix
 
 _STATISTICS_ROWS = 65_536
+# A column this many deviations from zero is centred before it is multiplied: afterwards, the
+# rounding of its mean would drown the other columns.
+_FAR_FROM_ZERO = 32
 
 
 def features_on(features: np.ndarray | sp.csr_array, device: torch.device | str) -> Features:
@@ -48,9 +51,7 @@ class ScaledFeatures:
     def project(self, weight: Tensor) -> Tensor:
         """X @ weight. Sparse features stay sparse, even when they are centred."""
         if self.scaling == "standard":
-            mean, deviation = self.statistics
-            weight = weight / deviation[:, None]
-            return self._raw_times(weight).sub_(mean @ weight)
+            return self._centred_times(weight / self.statistics[1, :, None])
         projected = self._raw_times(weight)
         return projected.mul_(self._inverse_norms) if self.scaling == "row" else projected
 
@@ -66,6 +67,17 @@ class ScaledFeatures:
             elif self.scaling == "row":
                 block.mul_(self._inverse_norms)
             yield columns, block
+
+    def _centred_times(self, weight: Tensor) -> Tensor:
+        mean, deviation = self.statistics
+        far = (mean.abs() > _FAR_FROM_ZERO * deviation).nonzero()[:, 0]
+        near_weight = weight.index_fill(0, far, 0)
+        projected = self._raw_times(near_weight).sub_(mean @ near_weight)
+        if len(far):
+            selection = weight.new_zeros(len(weight), len(far))
+            selection[far, torch.arange(len(far))] = 1
+            projected.addmm_(self._raw_times(selection).sub_(mean[far]), weight[far])
+        return projected
 
     def _raw_times(self, weight: Tensor) -> Tensor:
         if isinstance(self.raw, SparseMatrix):

@@ -149,7 +149,7 @@ class _FirstLayer:
     def _polynomial(self, x: Tensor) -> Tensor:
         """A fixed sum of hops by Horner's rule, where the kernel's restart does the adding."""
         weights = hop_weights(self.message, self.steps) @ hops_from_powers(self.restart, self.steps)
-        buffers = [empty_rows(*x.shape, like=x) for _ in range(min(self.steps, 2))]
+        buffers = [empty_rows(x.shape[0], x.shape[1], like=x) for _ in range(min(self.steps, 2))]
         total, scale = x, weights[-1]
         for step, weight in enumerate(weights[-2::-1]):
             total, scale = self.operator.times(total, scale, x, weight, buffers[step % 2]), 1.0

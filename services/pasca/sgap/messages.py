@@ -1,6 +1,7 @@
 """Pre-processing for training: the hops of the few rows that training reads."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import torch
 from torch import Tensor
@@ -9,6 +10,7 @@ from pasca.sgap.aggregators import HOPS, hop_weights, hops_from_powers
 from pasca.sgap.architecture import Architecture
 from pasca.sgap.features import ScaledFeatures
 from pasca.sgap.operators import SparseMatrix
+from pasca_kernels.product import empty_rows
 
 
 def power_rows(
@@ -16,10 +18,11 @@ def power_rows(
 ) -> list[Tensor]:
     """(P^k X)[rows] for k from 0 to `steps`, each [rows, features] on the CPU."""
     powers = [torch.empty(len(rows), features.raw.shape[1]) for _ in range(steps + 1)]
+    rows = rows.to(features.statistics.device)
     for columns, block in features.column_slices():
         hops = operator.hops(block, steps) if operator else [block]
         for power, hop in zip(powers, hops, strict=True):
-            power[:, columns] = hop[rows]
+            power[:, columns] = hop.index_select(0, rows)
     return powers
 
 
@@ -35,17 +38,33 @@ def combine_powers(architecture: Architecture, powers: Sequence[Tensor]) -> Tens
                 combined.add_(power, alpha=weight)
         return combined
 
-    hops = torch.stack(list(powers), dim=1)
-    if restart:
-        for step in range(1, steps + 1):
-            hops[:, step] = restarted_hop(hops[:, step - 1], *powers[step - 1 : step + 1], step, restart)
+    hops = _hops(powers, restart)
     if message == "max":
-        return hops.amax(dim=1)
-    return hops.flatten(1) if message == "concat" else hops
+        combined = next(hops).clone()
+        for hop in hops:
+            torch.maximum(combined, hop, out=combined)
+        return combined
+
+    rows, features = powers[0].shape
+    side_by_side = empty_rows(rows, (steps + 1) * features, like=powers[0])
+    for place, hop in zip(side_by_side.split(features, dim=1), hops, strict=True):
+        place.copy_(hop)
+    return side_by_side if message == "concat" else side_by_side.view(rows, steps + 1, features)
+
+
+def _hops(powers: Sequence[Tensor], restart: float) -> Iterator[Tensor]:
+    hop = powers[0]
+    yield hop
+    for step, (last_power, power) in enumerate(pairwise(powers), start=1):
+        hop = restarted_hop(hop, last_power, power, step, restart)
+        yield hop
 
 
 def restarted_hop(
     last_hop: Tensor, last_power: Tensor, power: Tensor, step: int, restart: float
 ) -> Tensor:
     """Hop t of Eq. 7 without propagating: m_t = m_(t-1) + (1 - restart)^t (P^t x - P^(t-1) x)."""
-    return torch.add(last_hop, power - last_power, alpha=(1 - restart) ** step)
+    if not restart:
+        return power
+    change = power - last_power
+    return torch.add(last_hop, change, alpha=(1 - restart) ** step, out=change)

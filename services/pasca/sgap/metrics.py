@@ -1,7 +1,7 @@
 """Scores from 0 to 1, higher being better.
 
-A trial takes a few hundred scores, so these skip the checks that make scikit-learn's slow. The tests
-hold them equal to scikit-learn's.
+A trial takes a few hundred scores, so these skip the checks that make scikit-learn's slow. The
+tests hold them equal to scikit-learn's.
 """
 
 from dataclasses import dataclass
@@ -36,9 +36,9 @@ class Scorer:
         score = _roc_auc if self.metric == "roc_auc" else _average_precision
         classes = range(probabilities.shape[1]) if self.positive is None else [self.positive]
         scores = [
-            score(np.sort(probabilities[is_member, label]), np.sort(probabilities[~is_member, label]))
+            score(np.sort(probabilities[member, label]), np.sort(probabilities[~member, label]))
             for label in classes
-            if (is_member := labels == label).any() and not is_member.all()
+            if (member := labels == label).any() and not member.all()
         ]
         return float(np.mean(scores)) if scores else None
 
@@ -71,6 +71,11 @@ def _average_precision(positives: np.ndarray, negatives: np.ndarray) -> float:
 def best_threshold(scores: np.ndarray, is_positive: np.ndarray) -> float:
     """The threshold of the highest F1, halfway to the next score so that rounding flips nothing."""
     positives = np.sort(scores[is_positive])
+    if not len(positives):
+        return 0.5
     true, false = _flagged(positives, np.sort(scores[~is_positive]))
     lowest_flagged = positives[np.argmax(2 * true / (true + false + len(positives)))]
-    return (float(lowest_flagged) + float(scores[scores < lowest_flagged].max(initial=0))) / 2
+    next_lower = scores[scores < lowest_flagged].max(initial=0)
+    halfway = (lowest_flagged + next_lower) / 2
+    # No float of the scores' type lies between two neighbouring ones.
+    return float(halfway if halfway > next_lower else lowest_flagged)

@@ -31,9 +31,13 @@ class Network(nn.Module):
         self.biases = nn.ParameterList(torch.zeros(outputs) for outputs in widths[1:])
         is_gated = design.architecture.message_aggregator == "adaptive"
         self.gate = nn.Parameter(torch.zeros(features)) if is_gated else None
-        self.register_buffer("statistics", torch.stack([torch.zeros(features), torch.ones(features)]))
+        self.register_buffer(
+            "statistics", torch.stack([torch.zeros(features), torch.ones(features)])
+        )
 
-    def forward(self, messages: Tensor, dropout: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+    def forward(
+        self, messages: Tensor, dropout: Callable[[Tensor], Tensor] | None = None
+    ) -> Tensor:
         """Logits [rows, classes]. messages: [rows, inputs], or [rows, hops, features] if gated."""
         if self.gate is not None:  # PaSca Eq. 10.
             scores = torch.sigmoid(messages @ self.gate)

@@ -59,7 +59,7 @@ class SparseMatrix:
 
         Two buffers take turns, so a hop is overwritten two hops later.
         """
-        buffers = [empty_rows(*x.shape, like=x) for _ in range(min(steps, 2))]
+        buffers = [empty_rows(x.shape[0], x.shape[1], like=x) for _ in range(min(steps, 2))]
         hop = x
         yield hop
         for step in range(steps):
@@ -77,12 +77,15 @@ def as_tensor(array: np.ndarray, device: torch.device | str) -> Tensor:
 
 def build_operator(name: OperatorName, adjacency: sp.csr_array) -> sp.csr_array:
     """adjacency: [nodes, nodes], symmetric, with sorted rows and no self-loops."""
+    if not adjacency.data.all():  # An edge of weight 0 is no edge.
+        adjacency = adjacency.copy()
+        adjacency.eliminate_zeros()
     return {"aug_na": _aug_na, "symmetric": _symmetric, "triangle": _triangle}[name](adjacency)
 
 
 def _with_self_loops(adjacency: sp.csr_array) -> tuple[sp.csr_array, np.ndarray]:
     """A + I and its degrees. A self-loop weighs as much as the mean edge, whatever the unit."""
-    mean = adjacency.data.mean(dtype=np.float64) if adjacency.data.any() else 1.0
+    mean = adjacency.data.mean(dtype=np.float64) if adjacency.nnz else 1.0
     loops = sp.eye_array(adjacency.shape[0], dtype=np.float32, format="csr")
     augmented = adjacency * np.float32(1 / mean) + loops
     return augmented, augmented.sum(axis=1)

@@ -27,8 +27,7 @@ def sweep_post_processing(
         for step, whole in enumerate(powers, start=1):
             power = whole.index_select(0, rows)
             for aggregator, hop in hops.items():
-                restart = HOPS[aggregator].restart
-                hop = restarted_hop(hop, last_power, power, step, restart) if restart else power
+                hop = restarted_hop(hop, last_power, power, step, HOPS[aggregator].restart)
                 hops[aggregator] = hop
                 if (aggregator, step) in served:
                     yield (aggregator, step), renormalised(hop)
