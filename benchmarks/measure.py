@@ -1,9 +1,13 @@
-"""What the benchmarks share: timing rivals in turn, and where the real graphs are."""
+"""What the benchmarks share: timing rivals in turn, running a search, and the real graphs."""
 
+import json
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -17,3 +21,14 @@ def median_seconds(rivals: Mapping[str, Callable[[], object]], rounds: int) -> d
             run()
             times[name].append(time.perf_counter() - started)
     return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
+
+
+def search_command(graph: Path, run: Path, *options: object) -> list[str]:
+    return [*map(str, (sys.executable, "-m", "pasca", "search", graph, "--out", run, *options))]
+
+
+def search(graph: Path, run: Path, *options: object) -> dict[str, Any]:
+    """The result of `pasca search`, run as a user would."""
+    command = search_command(graph, run, *options, "--json")
+    finished = subprocess.run(command, check=True, capture_output=True)
+    return dict(json.loads(finished.stdout)["result"])

@@ -3,6 +3,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from examples import make_graph
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -15,4 +17,12 @@ def shared_data():
     folder = Path(__file__).resolve().parents[2] / "shared" / "data"
     if not folder.is_dir():
         pytest.skip("the real graphs in ../shared/data are absent")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def customers(tmp_path_factory):
+    """A folder with a small synthetic graph."""
+    folder = tmp_path_factory.mktemp("customers")
+    make_graph.main(str(folder), "400")
     return folder

@@ -16,11 +16,13 @@ def checked(model: type[Model], options: Mapping[str, Any]) -> Model:
         return model(**options)
     except ValidationError as error:
         first = error.errors()[0]
-        name = ".".join(part for part in first["loc"] if isinstance(part, str))
+        # The fields of a model are flags. Those of a model within it come from a file.
+        path = [part for part in first["loc"] if isinstance(part, str)] or [""]
         if first["type"] == "extra_forbidden":
-            raise InputError(f"There is no option {name!r}.") from None
+            raise InputError(f"There is no option {path[-1]!r}.") from None
+        name = path[-1] if len(path) > 1 else "--" + path[0].replace("_", "-")
         reason = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-        subject = f"Bad option {name} ({first['input']!r})" if name else "Bad options"
+        subject = f"{name} cannot be {first['input']!r}" if first["loc"] else "That cannot be"
         raise InputError(f"{subject}: {reason[0].lower()}{reason[1:]}.") from None
 
 

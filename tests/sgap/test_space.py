@@ -81,7 +81,7 @@ def test_a_field_is_narrowed_and_the_rest_left_alone(base, name, wanted, expecte
         ({"pre_aggregator": "ppr"}, "cannot be 'ppr': it should be 'aug_na', "),
         ({"pre_aggregator": {"min": 1}}, r"takes a value or a list of values\."),
         ({"pre_steps": {"from": 1}}, "or min and max"),
-        ({"pre_steps": {"min": 5, "max": 2}}, "between 5 and 2"),
+        ({"pre_steps": {"min": 5, "max": 2}}, "in that range"),
         ({"hidden_size": {"min": 40, "max": 50}}, "none of its usual values"),
         ({"hidden_size": 0}, "hidden_size must be at least 1"),
         ({"dropout": float("nan")}, "dropout cannot be nan"),

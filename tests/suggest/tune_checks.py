@@ -14,11 +14,11 @@ if __name__ == "__main__":
 if "ray" not in sys.modules:
     pytest.skip("Ray must be confined to loopback first: run test_tune.py", allow_module_level=True)
 
-from pasca.sgap.space import paper_space
 from ray import tune
 from ray.tune.search import Searcher
 
 from pasca.errors import InputError
+from pasca.sgap.space import paper_space
 from pasca.tune import EHVISearch
 
 

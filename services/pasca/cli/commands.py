@@ -13,7 +13,7 @@ from pasca.errors import InputError, JobFailedError, PascaError
 from pasca.graph.options import GraphFiles, ImportOptions
 from pasca.jobs.search.spec import SearchSpec
 from pasca.jobs.train.spec import TrainSpec
-from pasca.local.documents import read_design, read_space
+from pasca.local.documents import read_architecture, read_space
 from pasca.local.placement import Placement
 from pasca.validation import checked
 
@@ -111,15 +111,18 @@ def train(
     if ("arch" in options) == (model is not None):
         raise InputError("Give either --arch, such as --arch pasca-v3, or --from MODEL.")
     if model is None:
-        design = read_design(options["arch"])
+        options |= read_architecture(options["arch"])
     else:
         from pasca.deliver.bundle import read_bundle
 
         manifest = read_bundle(model)[0]
-        design = manifest.record.design
         options = {"metric": manifest.metric, "positive": manifest.positive} | options
+        options |= {
+            "arch": manifest.record.architecture,
+            "settings": dict(manifest.record.settings),
+        }
         reading = dict(manifest.options) | reading
-    spec = checked(TrainSpec, options | {"arch": design.architecture, "settings": design.settings})
+    spec = checked(TrainSpec, options)
     placement = checked(Placement, where)
     _start("train", spec, _read(graph, files, reading | {"seed": spec.seed}), placement, as_json)
 
@@ -220,7 +223,7 @@ def _watch(
     from pasca.local.results import outcome_of
     from pasca.local.run import Watcher
 
-    with ProgressDisplay(graph and graph.report) as progress:
+    with ProgressDisplay(graph.report if graph else None) as progress:
         job, folder = run_job(Watcher(progress.start, progress.update))
     if as_json:
         print(job.model_dump_json(indent=2))

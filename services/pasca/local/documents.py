@@ -10,8 +10,7 @@ from typing import Any
 import yaml
 
 from pasca.errors import InputError
-from pasca.sgap.architecture import PRESETS, Architecture, Design
-from pasca.validation import checked
+from pasca.sgap.architecture import PRESETS, Architecture
 
 Given = str | PathLike[str] | Mapping[str, Any]
 
@@ -23,19 +22,18 @@ def read_space(space: Given) -> str | dict[str, Any]:
     return _fields(space, "default, paper")
 
 
-def read_design(arch: Given) -> Design:
-    """A preset; an architecture's fields and any settings; or a model as `--json` prints it."""
+def read_architecture(arch: Given) -> dict[str, Any]:
+    """A train job's `arch` and `settings`.
+
+    A file holds an architecture's fields and any settings, or a model as `--json` prints it.
+    """
     if isinstance(arch, str) and arch.lower() in PRESETS:
-        return Design(architecture=PRESETS[arch.lower()])
+        return {"arch": PRESETS[arch.lower()]}
     fields = _fields(arch, ", ".join(PRESETS))
     if "architecture" in fields:
-        return checked(
-            Design, {name: fields[name] for name in Design.model_fields if name in fields}
-        )
+        return {"arch": fields["architecture"], "settings": fields.get("settings", {})}
     architecture = {name: fields.pop(name) for name in Architecture.model_fields if name in fields}
-    return checked(
-        Design, {"architecture": architecture, "settings": fields.get("settings", fields)}
-    )
+    return {"arch": architecture, "settings": fields.get("settings", fields)}
 
 
 def _fields(given: Given, names: str) -> dict[str, Any]:

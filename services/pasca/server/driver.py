@@ -35,7 +35,7 @@ class Driver:
         self._ledger, self._scheduler = home.ledger, scheduler
         self._artefacts = home.artefacts(job_id)
         self._on_progress, self._check_workers = on_progress, check_workers
-        self._started = time.monotonic() - row.seconds_run
+        self._started: float = time.monotonic() - row.seconds_run
 
     def run(self) -> None:
         """Run the job to its end, and record how it ended. Ctrl-C leaves it cancelled."""

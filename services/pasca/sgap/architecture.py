@@ -59,12 +59,18 @@ class Settings(BaseModel):
     hidden_size: int = Field(64, ge=0, le=4096, description="0 where there is no hidden layer")
     learning_rate: float = Field(0.01, gt=0)
     dropout: float = Field(0.5, ge=0, lt=1)
+    input_dropout: float = Field(0.0, ge=0, lt=1)
     weight_decay: float = Field(5e-4, ge=0)
     feature_scaling: FeatureScaling = "none"
     class_weights: Literal["none", "balanced"] = "none"
     epochs: int = Field(200, ge=1, le=1_000_000)
     patience: int = Field(40, ge=1, description="Epochs without a better validation score")
     batch_size: int = Field(2048, ge=1)
+
+
+def usual_settings(sparse_features: bool) -> Settings:
+    """Sparse features are mostly bags of words, with far more columns than training rows."""
+    return Settings(feature_scaling="row", input_dropout=0.5) if sparse_features else Settings()
 
 
 class Design(BaseModel):

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from pasca.sgap.architecture import FeatureScaling
-from pasca.sgap.operators import SparseMatrix, as_tensor
+from pasca.sgap.operators import NARROW, SparseMatrix, as_tensor, dense_product
 from pasca_kernels.panels import MAX_PANEL
 from pasca_kernels.product import empty_rows
 
@@ -82,6 +82,8 @@ class ScaledFeatures:
     def _raw_times(self, weight: Tensor) -> Tensor:
         if isinstance(self.raw, SparseMatrix):
             return self.raw.times(weight)
+        if weight.shape[1] < NARROW:
+            return dense_product(self.raw, weight)
         return torch.mm(self.raw, weight, out=empty_rows(len(self.raw), weight.shape[1], weight))
 
     def _raw_columns(self, columns: slice) -> Tensor:

@@ -9,6 +9,13 @@ from torch import Tensor, nn
 
 from pasca.sgap.architecture import Design
 from pasca.sgap.cost import layer_widths
+from pasca.sgap.operators import dense_product
+
+Dropout = Callable[[Tensor], Tensor]
+
+
+def keep_all(values: Tensor) -> Tensor:
+    return values
 
 
 class Network(nn.Module):
@@ -36,20 +43,18 @@ class Network(nn.Module):
         )
 
     def forward(
-        self, messages: Tensor, dropout: Callable[[Tensor], Tensor] | None = None
+        self, messages: Tensor, drop_inputs: Dropout = keep_all, drop_hidden: Dropout = keep_all
     ) -> Tensor:
         """Logits [rows, classes]. messages: [rows, inputs], or [rows, hops, features] if gated."""
         if self.gate is not None:  # PaSca Eq. 10.
             scores = torch.sigmoid(messages @ self.gate)
             messages = torch.bmm(scores[:, None], messages)[:, 0]
-        return self.after_first_product(messages @ self.weights[0], dropout)
+        product = dense_product(drop_inputs(messages), self.weights[0])
+        return self.after_first_product(product, drop_hidden)
 
-    def after_first_product(
-        self, product: Tensor, dropout: Callable[[Tensor], Tensor] | None = None
-    ) -> Tensor:
+    def after_first_product(self, product: Tensor, drop_hidden: Dropout = keep_all) -> Tensor:
         layers = zip(self.weights, self.biases, strict=True)
         hidden: Tensor = product + next(layers)[1]
         for weight, bias in layers:
-            hidden = hidden.relu_()
-            hidden = torch.addmm(bias, dropout(hidden) if dropout else hidden, weight)
+            hidden = dense_product(drop_hidden(hidden.relu_()), weight).add_(bias)
         return hidden

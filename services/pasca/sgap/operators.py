@@ -14,6 +14,8 @@ from pasca_kernels import spmm
 from pasca_kernels.product import empty_rows
 from pasca_kernels.triangles import triangle_counts
 
+NARROW = 16
+
 
 @dataclass(frozen=True)
 class SparseMatrix:
@@ -68,6 +70,11 @@ class SparseMatrix:
 
 
 Operators = Callable[[OperatorName], SparseMatrix]
+
+
+def dense_product(x: Tensor, weight: Tensor) -> Tensor:
+    """x @ weight. With few outputs, MKL is up to four times as fast on the transposed problem."""
+    return (weight.T @ x.T).T.contiguous() if weight.shape[1] < NARROW else x @ weight
 
 
 def as_tensor(array: np.ndarray, device: torch.device | str) -> Tensor:

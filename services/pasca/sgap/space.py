@@ -39,6 +39,7 @@ _SEARCHED: Choices = _TABLE_1 | {
     "hidden_size": (16, 32, 64, 128, 256),
     "learning_rate": (0.003, 0.01, 0.03, 0.1),
     "dropout": (0.0, 0.1, 0.3, 0.5, 0.7),
+    "input_dropout": (0.0, 0.2, 0.5, 0.8),
     "weight_decay": (0.0, 1e-5, 1e-4, 5e-4, 2e-3, 1e-2),
     "feature_scaling": get_args(FeatureScaling),
 }
@@ -91,7 +92,7 @@ def _within(name: str, bounds: Mapping[str, Any]) -> list[Any]:
     if not within:
         raise InputError(
             f"The space's {name} has none of its usual values ({', '.join(map(str, offered))}) "
-            f"between {low} and {high}; list the values that you want."
+            "in that range; list the values that you want."
         )
     return within
 
@@ -125,16 +126,20 @@ def paper_space() -> Space:
     return Space(_fields(_TABLE_1), canonical)
 
 
-def starting_points(choices: Choices) -> list[Point]:
-    """Presets that span the space, from the fastest model to the paper's most accurate."""
+def starting_points(choices: Choices, usual: Settings) -> list[Point]:
+    """Presets that span the space: fast, light and heavy in regularisation, near and far."""
+    light: Point = {"dropout": 0.3, "input_dropout": 0.0, "weight_decay": 1e-5}
+    heavy: Point = {"input_dropout": 0.5, "weight_decay": 2e-3, "feature_scaling": "row"}
     starts: list[tuple[str, Point]] = [
         ("mlp", {"transform_steps": 1}),
-        ("pasca-appnp", {"feature_scaling": "row"}),
-        ("sign", {"transform_steps": 3, "hidden_size": 128, "dropout": 0.3, "weight_decay": 1e-5}),
-        ("pasca-v2", {"feature_scaling": "row"}),
+        ("gbp", heavy | {"pre_steps": 6, "pre_aggregator": "symmetric"}),
+        ("sign", light | {"transform_steps": 3, "hidden_size": 128, "feature_scaling": "none"}),
+        ("pasca-v2", {}),
+        ("pasca-v1", {"pre_steps": 8}),
+        ("pasca-appnp", {"hidden_size": 32}),
     ]
     return [
-        nearest_point(choices, dict(PRESETS[name]) | dict(Settings()) | changes)
+        nearest_point(choices, dict(PRESETS[name]) | dict(usual) | changes)
         for name, changes in starts
     ]
 

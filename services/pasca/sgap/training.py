@@ -12,12 +12,14 @@ from torch.nn.functional import cross_entropy
 from pasca.errors import PascaError
 from pasca.sgap.architecture import Settings
 from pasca.sgap.metrics import Scorer
-from pasca.sgap.network import Network
+from pasca.sgap.network import Dropout, Network, keep_all
 
 # Validation often has more rows than training, and would take most of the time at every step.
 STEPS_BETWEEN_CHECKS = 5
 
 _VALIDATION_ROWS = 8192
+_CLEAR_FALL = 0.99
+_MASK_PLACES = 2**16
 
 
 class DivergedError(PascaError):
@@ -39,19 +41,17 @@ class Check:
     val_score: float
 
 
-class _Dropout:
+def _dropout(rate: float, most: int, generator: torch.Generator, like: Tensor) -> Dropout:
     """Each mask is a window at a random place in one long mask: drawing bits is the slow part."""
+    if not rate:
+        return keep_all
+    mask = (torch.rand(most + _MASK_PLACES, generator=generator) >= rate).to(like) / (1 - rate)
 
-    _PLACES = 2**16
+    def drop(values: Tensor) -> Tensor:
+        start = int(torch.randint(_MASK_PLACES, (), generator=generator))
+        return values * mask[start : start + values.numel()].view_as(values)
 
-    def __init__(self, rate: float, most: int, generator: torch.Generator, like: Tensor) -> None:
-        kept = torch.rand(most + self._PLACES, generator=generator) >= rate
-        self._mask = kept.to(like) / (1 - rate)
-        self._generator = generator
-
-    def __call__(self, hidden: Tensor) -> Tensor:
-        start = int(torch.randint(self._PLACES, (), generator=self._generator))
-        return hidden * self._mask[start : start + hidden.numel()].view_as(hidden)
+    return drop
 
 
 def fit(
@@ -69,8 +69,9 @@ def fit(
     optimiser = torch.optim.Adam(
         parameters, settings.learning_rate, weight_decay=settings.weight_decay, fused=True
     )
-    largest_mask = min(settings.batch_size, len(train.labels)) * settings.hidden_size
-    dropout = _Dropout(settings.dropout, largest_mask, generator, parameters[0])
+    rows, first = min(settings.batch_size, len(train.labels)), network.weights[0]
+    drop_inputs = _dropout(settings.input_dropout, rows * len(first), generator, first)
+    drop_hidden = _dropout(settings.dropout, rows * settings.hidden_size, generator, first)
     class_weights = _class_weights(train.labels, len(network.biases[-1]), settings)
 
     curve: list[Check] = []
@@ -80,7 +81,7 @@ def fit(
     for epoch in range(1, settings.epochs + 1):
         for messages, labels in _batches(train, settings.batch_size, generator):
             on_step()
-            logits = network(messages, dropout if settings.dropout else None)
+            logits = network(messages, drop_inputs, drop_hidden)
             loss = cross_entropy(logits, labels, class_weights)
             optimiser.zero_grad()
             loss.backward()
@@ -95,7 +96,7 @@ def fit(
         if best is None or (check.val_score, -check.val_loss) > (best.val_score, -best.val_loss):
             best, best_weights = check, [parameter.detach().clone() for parameter in parameters]
             improved_at = epoch
-        elif check.val_loss < min(earlier.val_loss for earlier in curve):
+        elif check.val_loss < _CLEAR_FALL * min(earlier.val_loss for earlier in curve):
             improved_at = epoch  # A score can stand still for long while the loss falls.
         curve.append(check)
         if epoch - improved_at >= settings.patience:

@@ -19,7 +19,7 @@ from pasca.jobs.training.trainer import (
     with_timings,
 )
 from pasca.jobs.waiting import gather
-from pasca.sgap.architecture import PRESETS, Design, Settings
+from pasca.sgap.architecture import PRESETS, Design
 from pasca.sgap.records import ModelRecord, SearchOutcome
 from pasca.sgap.space import Choices, resolve_space, starting_points
 
@@ -32,7 +32,8 @@ _MOST_TIMING_ROUNDS = 20
 
 
 def check(spec: SearchSpec, graph: Graph) -> Choices:
-    return resolve_space(spec.space, Settings(), Goal.of(spec, graph).unbalanced)
+    goal = Goal.of(spec, graph)
+    return resolve_space(spec.space, goal.settings, goal.unbalanced)
 
 
 def run(spec: SearchSpec, job: JobContext) -> SearchOutcome:
@@ -41,7 +42,7 @@ def run(spec: SearchSpec, job: JobContext) -> SearchOutcome:
 
     choices = check(spec, job.graph)
     trainer = Trainer(job, spec, Goal.of(spec, job.graph), depth=max(choices["pre_steps"]))
-    trials = Trials(trainer, spec, choices, starting_points(choices))
+    trials = Trials(trainer, spec, choices, starting_points(choices, trainer.goal.settings))
     stopped_by = trials.run()
     front, finalists = _timed_choice(spec, trainer, trials)
 
@@ -96,7 +97,8 @@ def _retrain(
     job, deadline = trainer.job, spec.time_limit or math.inf
     named = {model.id.removeprefix(f"{job.id}-"): model for model in finalists}
     designs = {name: model.design for name, model in named.items()}
-    designs |= {name: Design(architecture=PRESETS[name]) for name in _BASELINES}
+    for name in _BASELINES:
+        designs[name] = Design(architecture=PRESETS[name], settings=trainer.goal.settings)
     keys = trainer.submit_seeds(designs, spec.seeds, keep=False)
     runs: dict[str, list[ModelRecord]] = defaultdict(list)
     for task in gather(job, keys, "Finalists", deadline, finalists[0].val_score):

@@ -20,8 +20,8 @@ from pasca.validation import checked
 
 
 def check(spec: TrainSpec, graph: Graph) -> Design:
-    Goal.of(spec, graph)
-    return checked(Design, {"architecture": spec.arch, "settings": spec.settings})
+    settings = dict(Goal.of(spec, graph).settings) | spec.settings
+    return checked(Design, {"architecture": spec.arch, "settings": settings})
 
 
 def run(spec: TrainSpec, job: JobContext) -> TrainOutcome:

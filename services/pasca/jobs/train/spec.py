@@ -5,14 +5,14 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from pasca.jobs.training.spec import MAX_SEEDS, MAX_TRIALS, TrainingSpec
-from pasca.sgap.architecture import PRESETS, Architecture, Settings
+from pasca.sgap.architecture import PRESETS, Architecture
 
 
 class TrainSpec(TrainingSpec):
     arch: Architecture = Field(
         description=f"One of {', '.join(PRESETS)}, or a file of an architecture's fields."
     )
-    settings: Settings = Settings()
+    settings: dict[str, Any] = Field({}, description="Settings that replace the usual ones.")
     seeds: int = Field(1, ge=1, le=MAX_SEEDS, description="Trainings to average over.")
     tune: int = Field(
         0, ge=0, le=MAX_TRIALS, description="Trials that tune the training settings first."

@@ -1,14 +1,16 @@
-"""What a job's classes ask for: the metric, the class of interest, and class weights."""
+"""What a graph asks for: the metric, the class of interest, and where settings start."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import scipy.sparse as sp
 
 from pasca.errors import InputError
 from pasca.graph.graph import TRAIN, VAL, Graph
 from pasca.graph.names import shown, some
 from pasca.jobs.training.spec import TrainingSpec
+from pasca.sgap.architecture import Settings, usual_settings
 from pasca.sgap.metrics import Metric, Scorer
 
 # A class is rare when the commonest has more than this many times its nodes.
@@ -20,6 +22,7 @@ class Goal:
     metric: Metric
     positive: int | None
     unbalanced: bool
+    settings: Settings
 
     @classmethod
     def of(cls, spec: TrainingSpec, graph: Graph) -> Self:
@@ -37,7 +40,9 @@ class Goal:
                 f"Every validation node has the class {shown(graph.classes[val_labels[0]])}, so "
                 f"{metric} is undefined: change the split, or use --metric accuracy."
             )
-        return cls(metric, positive, bool(is_rare.any()))
+        return cls(
+            metric, positive, bool(is_rare.any()), usual_settings(sp.issparse(graph.features))
+        )
 
 
 def _positive(name: str | None, classes: tuple[str, ...], counts: np.ndarray) -> int | None:

@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+
+import pasca
+from pasca.jobs.search.run import check
+from pasca.jobs.search.spec import SearchSpec
+from pasca.jobs.training import workspace
+from pasca.jobs.training.goal import Goal
+from pasca.jobs.training.trainer import trial_number
+from pasca.sgap.architecture import PRESETS, Settings
+from pasca.sgap.space import TUNED_SETTINGS
+from tests.in_process import QUICK, Run
+
+SHORT = {"epochs": 30, "hidden_size": 16}
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_every_preset_learns(tmp_path, graph, preset):
+    outcome = Run(tmp_path, graph, "train", arch=preset, settings=SHORT).outcome
+    assert outcome.best.architecture == PRESETS[preset]
+    assert outcome.val_score > 0.35  # Chance is a quarter.
+
+
+def test_scores_are_means_over_seeds(tmp_path, graph):
+    run = Run(tmp_path, graph, "train", arch="sgc", seeds=3, settings=SHORT)
+    scores = [task.result["scores"][0] for task in run.tasks if task.kind == "train"]
+    tests = [score["test_score"] for score in scores]
+    assert len(set(tests)) > 1
+    assert run.outcome.test_score == pytest.approx(np.mean(tests))
+    assert run.outcome.test_std == pytest.approx(np.std(tests, ddof=1))
+    assert run.outcome.best.val_score == max(score["val_score"] for score in scores)
+    assert len(run.weights) == 1
+
+
+def test_tuning_searches_the_settings_alone(tmp_path, graph):
+    run = Run(tmp_path, graph, "train", arch="pasca-v3", tune=8, settings={"epochs": 10})
+    trials = [task for task in run.tasks if trial_number(task)]
+    best = max(task.result["scores"][0]["val_score"] for task in trials)
+    winners = [
+        t.spec["design"]["settings"] for t in trials if t.result["scores"][0]["val_score"] == best
+    ]
+    assert len(trials) == 8
+    assert run.outcome.best.architecture == PRESETS["pasca-v3"]
+    assert run.outcome.best.settings.model_dump() in winners
+    assert run.outcome.best.settings.learning_rate in TUNED_SETTINGS["learning_rate"]
+
+
+@pytest.mark.parametrize("inductive", [True, False])
+def test_inductive_training_sees_no_edge_of_a_held_out_node(tmp_path, tables, inductive):
+    nodes, edges = tables
+    held_out = nodes["id"][nodes["split"] != "train"]
+    fewer_edges = edges[~(edges["source"].isin(held_out) | edges["target"].isin(held_out))]
+    # With one check of validation, early stopping has nothing to choose.
+    options = {"arch": "pasca-v2", "inductive": inductive, "settings": {"epochs": 5}}
+    whole, cut = (
+        Run(tmp_path / str(len(kept)), pasca.Graph.from_frames(nodes, kept), "train", **options)
+        for kept in (edges, fewer_edges)
+    )
+    assert (whole.weights == cut.weights) == inductive
+    assert whole.outcome.best.cost > cut.outcome.best.cost
+
+
+def test_hops_are_computed_once_for_all_trials_and_workers(tmp_path, graph, monkeypatch):
+    depths, power_rows = [], workspace.power_rows
+
+    def counted(features, operator, steps, rows):
+        depths.append(steps)
+        return power_rows(features, operator, steps, rows)
+
+    monkeypatch.setattr(workspace, "power_rows", counted)
+    space = QUICK | {"feature_scaling": "none", "pre_steps": {"min": 1}}
+    space |= {"pre_aggregator": ["symmetric", "ppr_0.1", "ppr_0.3"]}
+    assert Run(tmp_path, graph, trials=8, space=space, pool={"workers": 2}).outcome.trials == 8
+    assert depths == [10]
+
+
+def test_a_graph_without_test_nodes_has_no_test_score(tmp_path, tables):
+    nodes, edges = tables
+    graph = pasca.Graph.from_frames(nodes.replace({"split": {"test": ""}}), edges)
+    assert Run(tmp_path, graph, "train", arch="sgc", settings=SHORT).outcome.test_score is None
+
+
+def test_a_rare_class_sets_the_metric_and_adds_class_weights(graph, rare_graph):
+    assert Goal.of(SearchSpec(), graph) == Goal("accuracy", None, False, Settings())
+    assert Goal.of(SearchSpec(), rare_graph).metric == "average_precision"
+    assert Goal.of(SearchSpec(positive="fine"), rare_graph).metric == "accuracy"
+    assert check(SearchSpec(), rare_graph)["class_weights"] == ("none", "balanced")
+    assert check(SearchSpec(), graph)["class_weights"] == ("none",)
+    with pytest.raises(pasca.InputError, match="'Fraud!' is not a class"):
+        Goal.of(SearchSpec(positive="Fraud!"), rare_graph)
+    with pytest.raises(pasca.InputError, match="needs two classes"):
+        Goal.of(SearchSpec(positive="basic"), graph)
