@@ -23,12 +23,11 @@ def compare(name: str, folder: Path) -> None:
         usual.append(1e3 * statistics.median(times) / record.latency_ms)
         table = min(timeit.repeat(partial(model.predict, graph), number=1, repeat=30))
         tables.append(1e3 * (table - min(times)))
-    print(
-        f"{name}, {len(least)} models; the table of predictions adds {statistics.median(tables):.1f} ms"
-    )
+    print(f"{name}, {len(least)} models, whose table adds {statistics.median(tables):.1f} ms")
     for kind, ratios in (("fastest", least), ("median", usual)):
         print(
-            f"  {kind} call: {min(ratios):.2f} to {max(ratios):.2f}, median {statistics.median(ratios):.2f}"
+            f"  {kind} call: {min(ratios):.2f} to {max(ratios):.2f}, "
+            f"median {statistics.median(ratios):.2f}"
         )
 
 

@@ -6,7 +6,7 @@ from pasca.graph.graph import TEST
 from pasca.jobs.search import trials as trials_module
 from pasca.jobs.search.selection import front_of
 from pasca.jobs.training import trial
-from pasca.jobs.training.trainer import models_of, task_key, trial_number
+from pasca.jobs.training.trainer import models_of, task_key, timings_of, trial_number
 from pasca.local.results import export_model
 from pasca.server.driver import Driver
 from pasca.server.home import Home
@@ -88,6 +88,20 @@ def test_a_stopped_search_goes_on_as_if_it_had_not_stopped(tmp_path, graph):
     assert repeatable(resumed.result) == repeatable(unbroken.job.result)
 
 
+def test_a_search_may_go_on_with_fewer_trials_than_it_had_queued(tmp_path, graph):
+    def interrupt(progress):
+        if progress.stage == "Trials" and progress.done >= 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        Run(tmp_path, graph, trials=50, pool={"on_progress": interrupt})
+    with Home(tmp_path, own=True) as home:
+        done = sum(task.ended for task in home.ledger.tasks("j1") if trial_number(task))
+        home.ledger.update_job("j1", spec=home.ledger.job_row("j1").spec | {"trials": done})
+        result = drive(home, "j1").result
+        assert result["trials"] == sum(bool(trial_number(t)) for t in home.ledger.tasks("j1")) < 50
+
+
 @pytest.mark.parametrize("strategy", ["ehvi", "random"])
 def test_a_small_space_runs_out(tmp_path, graph, strategy):
     space = {"base": "paper", "epochs": 5, "pre_steps": [0, 1], "transform_steps": 1}
@@ -138,7 +152,7 @@ def test_the_best_is_the_finalist_with_the_best_mean_and_only_such_weights_stay(
     assert max(means) > outcome.baselines["mlp"].retrained.val_score
     chosen = outcome.front + outcome.finalists
     assert run.weights.keys() == {task_key(model.id) for model in chosen}
-    timed = {k: v for task in run.tasks if task.kind == "time" for k, v in task.result.items()}
+    timed = timings_of(run.tasks)
     assert all(model.latency_ms == timed[model.id] for model in chosen)
 
 

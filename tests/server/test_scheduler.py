@@ -68,7 +68,8 @@ def test_a_task_that_keeps_killing_workers_fails_alone(home, scheduler):
     add(scheduler, "deadly", "harmless")
     for _ in range(MOST_LOST_WORKERS):
         assert lease(scheduler).key == "deadly"
-        scheduler.bury("w")
+        assert scheduler.bury("w")
+    assert not scheduler.bury("w")
     assert lease(scheduler).key == "harmless"
     deadly = home.ledger.tasks("j1")[0]
     assert deadly.state == "failed"

@@ -5,9 +5,11 @@ import torch
 from torch.nn.functional import cross_entropy
 from torch.nn.utils import parameters_to_vector
 
+from pasca.sgap.architecture import Settings
 from pasca.sgap.metrics import Scorer
 from pasca.sgap.network import Network
-from pasca.sgap.training import STEPS_BETWEEN_CHECKS, DivergedError, Examples, fit
+from pasca.sgap.operators import dense_product
+from pasca.sgap.training import STEPS_BETWEEN_CHECKS, DivergedError, Examples, _adam, fit
 from tests.sgap.reference import design_of
 
 
@@ -134,3 +136,19 @@ def test_a_late_divergence_keeps_the_last_good_weights():
     network, curve = train(training, validation, on_step=spoil)
     assert len(curve) == 3
     assert accuracy(network, validation) == pytest.approx(max(check.val_score for check in curve))
+
+
+def test_the_fused_step_is_adam():
+    settings = Settings(learning_rate=0.05, weight_decay=0.01)
+    x, start = torch.randn(2, 30, 30, generator=torch.Generator().manual_seed(0))
+    ours, theirs = (start[:, :4].clone().contiguous().requires_grad_() for _ in range(2))
+    descend, optimiser = (
+        _adam([ours], settings),
+        torch.optim.Adam([theirs], 0.05, weight_decay=0.01),
+    )
+    for _ in range(5):
+        descend(dense_product(x, ours).square().mean())
+        optimiser.zero_grad()
+        (x @ theirs).square().mean().backward()
+        optimiser.step()
+    torch.testing.assert_close(ours, theirs)

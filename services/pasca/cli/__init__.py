@@ -5,8 +5,9 @@ import sys
 
 
 def main() -> None:
-    # A polite kill, or a closed terminal, stops a job the way that Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Both stop a job so that it can be resumed, also where a shell started it in the background.
+    for request in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(request, signal.default_int_handler)
     try:
         from pasca.cli.commands import run
 

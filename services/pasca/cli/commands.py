@@ -197,6 +197,9 @@ def run(arguments: Sequence[str]) -> int:
         if message := error.format_message():
             display.print_error(message)
         return 2
+    except OSError as error:  # Such as a full disk.
+        display.print_error(str(error))
+        return 1
     except PascaError as error:
         display.print_error(str(error))
         return 2 if isinstance(error, InputError) else 1

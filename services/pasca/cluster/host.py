@@ -23,6 +23,8 @@ def main() -> None:
     threading.Thread(target=stop_when_input_closes, daemon=True).start()
     for library in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
         os.environ[f"{library}_NUM_THREADS"] = str(plan.threads)
+    # OpenMP's idle threads spin for milliseconds, which starves the others on a busy machine.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     with local_ray(cpus=plan.workers * plan.threads, gpus=plan.gpus):
         from pasca.cluster.reconciler import keep_workers
 

@@ -34,8 +34,8 @@ class ServerLink:
     def report(self, fence: pb.Fence, **outcome: str) -> bool:
         return bool(self._stub.Report(pb.ReportRequest(fence=fence, **outcome), **self._call).held)
 
-    def bury(self, worker: str) -> None:
-        self._stub.Bury(pb.BuryRequest(worker=worker), **self._call)
+    def bury(self, worker: str) -> bool:
+        return bool(self._stub.Bury(pb.BuryRequest(worker=worker), **self._call).had_task)
 
     def read_array(self, dataset: str, name: str) -> np.ndarray:
         data = bytearray()

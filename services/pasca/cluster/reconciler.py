@@ -2,7 +2,6 @@
 
 import itertools
 import threading
-import time
 from typing import Any
 
 from pasca.cluster.link import ServerLink
@@ -11,6 +10,7 @@ from pasca.cluster.worker import Worker
 from pasca.errors import JobFailedError
 
 _POLL_SECONDS = 0.05
+_MOST_IDLE_DEATHS = 5
 
 
 def keep_workers(plan: PoolPlan, stop: threading.Event) -> None:
@@ -22,16 +22,19 @@ def keep_workers(plan: PoolPlan, stop: threading.Event) -> None:
     names = (f"worker-{number}" for number in itertools.count(1))
     # An actor lives as long as its handle is held.
     serving: dict[Any, tuple[str, Any]] = {}
+    idle_deaths = 0
     while not stop.is_set():
         while len(serving) < plan.workers:
             actor = actor_class.remote(name := next(names), plan)
             serving[actor.serve.remote()] = (name, actor)
         for ended in ray.wait(list(serving), timeout=_POLL_SECONDS)[0]:
-            link.bury(serving.pop(ended)[0])
+            idle_deaths = 0 if link.bury(serving.pop(ended)[0]) else idle_deaths + 1
             try:
                 ray.get(ended)
-            except (ray.exceptions.RayTaskError, ray.exceptions.ActorDiedError) as error:
-                if isinstance(error, ray.exceptions.RayTaskError) or error.actor_init_failed:
+            except ray.exceptions.RayError as error:
+                # A new worker would only raise the same exception, or crash in the same way.
+                has_raised = isinstance(error, ray.exceptions.RayTaskError) or (
+                    isinstance(error, ray.exceptions.RayActorError) and error.actor_init_failed
+                )
+                if has_raised or idle_deaths > _MOST_IDLE_DEATHS * plan.workers:
                     raise JobFailedError(str(error).strip().splitlines()[-1]) from error
-            except ray.exceptions.RayError:
-                time.sleep(1)  # Such as Ray's own guard against running out of memory.

@@ -56,7 +56,7 @@ class Worker:
         except StoppedError:
             return
         except grpc.RpcError:
-            raise  # No fault of the task's. The pool replaces this worker.
+            raise  # No fault of the task's, and no way to report it.
         except StoreUnavailableError as error:
             outcome = {"outage": str(error)}
         except PascaError as error:

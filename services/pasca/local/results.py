@@ -1,5 +1,6 @@
 """What a finished job leaves in its run, and taking a model out of it."""
 
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,7 @@ def outcome_of(job: Job) -> SearchOutcome | TrainOutcome:
 
 
 def write_results(home: Home, job: Job) -> None:
-    """front.csv, trials.csv and report.html, for a search."""
+    """A search's tables and report: in the job's folder, and for the latest also in the run's."""
     if not isinstance(outcome := outcome_of(job), SearchOutcome):
         return
     from pasca.deliver.model import Model
@@ -46,10 +47,13 @@ def write_results(home: Home, job: Job) -> None:
             | {"models": len(models), "on_front": sum(model.id in chosen for model in models)}
             | {"error": task.error}
         )
-    write_table(pa.Table.from_pylist(trial_rows), home.path / "trials.csv")
-    write_table(pa.Table.from_pylist(list(map(_row, outcome.front))), home.path / "front.csv")
+    folder = home.job_folder(job.id)
+    write_table(pa.Table.from_pylist(trial_rows), folder / "trials.csv")
+    write_table(pa.Table.from_pylist(list(map(_row, outcome.front))), folder / "front.csv")
     best = Model(*_bundle(home, job, outcome, outcome.best))
-    write_report(home.path / "report.html", outcome, scored, home.graph(job.spec["dataset"]), best)
+    write_report(folder / "report.html", outcome, scored, home.graph(job.spec["dataset"]), best)
+    for name in ("front.csv", "trials.csv", "report.html"):
+        shutil.copyfile(folder / name, home.path / name)
 
 
 def export_model(

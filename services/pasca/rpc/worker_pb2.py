@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16pasca/rpc/worker.proto\x12\tpasca.rpc\"$\n\x05\x46\x65nce\x12\x0c\n\x04task\x18\x01 \x01(\x03\x12\r\n\x05token\x18\x02 \x01(\x03\"\x18\n\x08Standing\x12\x0c\n\x04held\x18\x01 \x01(\x08\".\n\x0cLeaseRequest\x12\x0e\n\x06worker\x18\x01 \x01(\t\x12\x0e\n\x06\x64\x65vice\x18\x02 \x01(\t\"c\n\x04Task\x12\x1f\n\x05\x66\x65nce\x18\x01 \x01(\x0b\x32\x10.pasca.rpc.Fence\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x11\n\tspec_json\x18\x03 \x01(\t\x12\x19\n\x11heartbeat_seconds\x18\x04 \x01(\x01\"+\n\nLeaseReply\x12\x1d\n\x04task\x18\x01 \x01(\x0b\x32\x0f.pasca.rpc.Task\"<\n\x0bUploadChunk\x12\x1f\n\x05\x66\x65nce\x18\x01 \x01(\x0b\x32\x10.pasca.rpc.Fence\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"u\n\rReportRequest\x12\x1f\n\x05\x66\x65nce\x18\x01 \x01(\x0b\x32\x10.pasca.rpc.Fence\x12\x15\n\x0bresult_json\x18\x02 \x01(\tH\x00\x12\x0f\n\x05\x65rror\x18\x03 \x01(\tH\x00\x12\x10\n\x06outage\x18\x04 \x01(\tH\x00\x42\t\n\x07outcome\"\x1d\n\x0b\x42uryRequest\x12\x0e\n\x06worker\x18\x01 \x01(\t\"\x0b\n\tBuryReply\"-\n\x0c\x41rrayRequest\x12\x0f\n\x07\x64\x61taset\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"8\n\nArrayChunk\x12\r\n\x05\x64type\x18\x01 \x01(\t\x12\r\n\x05shape\x18\x02 \x03(\x03\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x32\xda\x02\n\x04Work\x12\x37\n\x05Lease\x12\x17.pasca.rpc.LeaseRequest\x1a\x15.pasca.rpc.LeaseReply\x12\x32\n\tHeartbeat\x12\x10.pasca.rpc.Fence\x1a\x13.pasca.rpc.Standing\x12\x37\n\x06Upload\x12\x16.pasca.rpc.UploadChunk\x1a\x13.pasca.rpc.Standing(\x01\x12\x37\n\x06Report\x12\x18.pasca.rpc.ReportRequest\x1a\x13.pasca.rpc.Standing\x12\x34\n\x04\x42ury\x12\x16.pasca.rpc.BuryRequest\x1a\x14.pasca.rpc.BuryReply\x12=\n\tReadArray\x12\x17.pasca.rpc.ArrayRequest\x1a\x15.pasca.rpc.ArrayChunk0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16pasca/rpc/worker.proto\x12\tpasca.rpc\"$\n\x05\x46\x65nce\x12\x0c\n\x04task\x18\x01 \x01(\x03\x12\r\n\x05token\x18\x02 \x01(\x03\"\x18\n\x08Standing\x12\x0c\n\x04held\x18\x01 \x01(\x08\".\n\x0cLeaseRequest\x12\x0e\n\x06worker\x18\x01 \x01(\t\x12\x0e\n\x06\x64\x65vice\x18\x02 \x01(\t\"c\n\x04Task\x12\x1f\n\x05\x66\x65nce\x18\x01 \x01(\x0b\x32\x10.pasca.rpc.Fence\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x11\n\tspec_json\x18\x03 \x01(\t\x12\x19\n\x11heartbeat_seconds\x18\x04 \x01(\x01\"+\n\nLeaseReply\x12\x1d\n\x04task\x18\x01 \x01(\x0b\x32\x0f.pasca.rpc.Task\"<\n\x0bUploadChunk\x12\x1f\n\x05\x66\x65nce\x18\x01 \x01(\x0b\x32\x10.pasca.rpc.Fence\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"u\n\rReportRequest\x12\x1f\n\x05\x66\x65nce\x18\x01 \x01(\x0b\x32\x10.pasca.rpc.Fence\x12\x15\n\x0bresult_json\x18\x02 \x01(\tH\x00\x12\x0f\n\x05\x65rror\x18\x03 \x01(\tH\x00\x12\x10\n\x06outage\x18\x04 \x01(\tH\x00\x42\t\n\x07outcome\"\x1d\n\x0b\x42uryRequest\x12\x0e\n\x06worker\x18\x01 \x01(\t\"\x1d\n\tBuryReply\x12\x10\n\x08had_task\x18\x01 \x01(\x08\"-\n\x0c\x41rrayRequest\x12\x0f\n\x07\x64\x61taset\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"8\n\nArrayChunk\x12\r\n\x05\x64type\x18\x01 \x01(\t\x12\r\n\x05shape\x18\x02 \x03(\x03\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\x32\xda\x02\n\x04Work\x12\x37\n\x05Lease\x12\x17.pasca.rpc.LeaseRequest\x1a\x15.pasca.rpc.LeaseReply\x12\x32\n\tHeartbeat\x12\x10.pasca.rpc.Fence\x1a\x13.pasca.rpc.Standing\x12\x37\n\x06Upload\x12\x16.pasca.rpc.UploadChunk\x1a\x13.pasca.rpc.Standing(\x01\x12\x37\n\x06Report\x12\x18.pasca.rpc.ReportRequest\x1a\x13.pasca.rpc.Standing\x12\x34\n\x04\x42ury\x12\x16.pasca.rpc.BuryRequest\x1a\x14.pasca.rpc.BuryReply\x12=\n\tReadArray\x12\x17.pasca.rpc.ArrayRequest\x1a\x15.pasca.rpc.ArrayChunk0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -48,11 +48,11 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_BURYREQUEST']._serialized_start=476
   _globals['_BURYREQUEST']._serialized_end=505
   _globals['_BURYREPLY']._serialized_start=507
-  _globals['_BURYREPLY']._serialized_end=518
-  _globals['_ARRAYREQUEST']._serialized_start=520
-  _globals['_ARRAYREQUEST']._serialized_end=565
-  _globals['_ARRAYCHUNK']._serialized_start=567
-  _globals['_ARRAYCHUNK']._serialized_end=623
-  _globals['_WORK']._serialized_start=626
-  _globals['_WORK']._serialized_end=972
+  _globals['_BURYREPLY']._serialized_end=536
+  _globals['_ARRAYREQUEST']._serialized_start=538
+  _globals['_ARRAYREQUEST']._serialized_end=583
+  _globals['_ARRAYCHUNK']._serialized_start=585
+  _globals['_ARRAYCHUNK']._serialized_end=641
+  _globals['_WORK']._serialized_start=644
+  _globals['_WORK']._serialized_end=990
 # @@protoc_insertion_point(module_scope)

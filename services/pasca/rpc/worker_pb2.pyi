@@ -73,8 +73,10 @@ class BuryRequest(_message.Message):
     def __init__(self, worker: _Optional[str] = ...) -> None: ...
 
 class BuryReply(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("had_task",)
+    HAD_TASK_FIELD_NUMBER: _ClassVar[int]
+    had_task: bool
+    def __init__(self, had_task: _Optional[bool] = ...) -> None: ...
 
 class ArrayRequest(_message.Message):
     __slots__ = ("dataset", "name")

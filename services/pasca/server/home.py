@@ -62,6 +62,9 @@ class Home:
             self._graphs[dataset] = open_graph(self.path / "datasets" / dataset)
         return self._graphs[dataset]
 
+    def job_folder(self, job_id: str) -> Path:
+        return self.path / "jobs" / job_id
+
     def artefacts(self, job_id: str) -> Path:
         """The folder with a file for each task whose artefact is kept, named by the task's key."""
-        return self.path / "jobs" / job_id / "artefacts"
+        return self.job_folder(job_id) / "artefacts"

@@ -102,8 +102,9 @@ class Scheduler:
                 self._change(fail.values(state="failed", error=reason))
             return bool(held)
 
-    def bury(self, worker: str) -> None:
-        self._reclaim(tasks.c.worker == worker)
+    def bury(self, worker: str) -> bool:
+        """Take back a dead worker's task. False if it had none."""
+        return self._reclaim(tasks.c.worker == worker)
 
     def expire_leases(self) -> None:
         with self.changed:
@@ -114,7 +115,7 @@ class Scheduler:
             if overdue:
                 self._reclaim(tasks.c.number.in_(overdue))
 
-    def _reclaim(self, which: sa.ColumnElement[bool]) -> None:
+    def _reclaim(self, which: sa.ColumnElement[bool]) -> bool:
         lost = (
             tasks.update().where(_IS_RUNNING, which).values(lost_workers=tasks.c.lost_workers + 1)
         )
@@ -123,8 +124,10 @@ class Scheduler:
         )
         with self.changed:
             hopeless = lost.where(tasks.c.lost_workers + 1 >= MOST_LOST_WORKERS)
-            self._change(hopeless.values(state="failed", error=error, ended_at=time.time()))
-            self._change(lost.values(state="queued"))
+            fail = hopeless.values(state="failed", error=error, ended_at=time.time())
+            failed = self._change(fail.returning(tasks.c.number))
+            requeued = self._change(lost.values(state="queued").returning(tasks.c.number))
+            return bool(failed or requeued)
 
     def _next(self, device: str) -> int | None:
         """The oldest queued task, if it may start now. One that runs alone holds back the rest."""

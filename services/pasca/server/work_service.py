@@ -79,8 +79,7 @@ class WorkService(WorkServicer):
 
     def Bury(self, request: pb.BuryRequest, context: Context) -> pb.BuryReply:
         self._authenticate(context)
-        self._scheduler.bury(request.worker)
-        return pb.BuryReply()
+        return pb.BuryReply(had_task=self._scheduler.bury(request.worker))
 
     def ReadArray(self, request: pb.ArrayRequest, context: Context) -> Iterator[pb.ArrayChunk]:
         self._authenticate(context)

@@ -1,13 +1,14 @@
 """Fitting a network to messages that are already propagated."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
+from torch.optim.adam import adam
 
 from pasca.errors import PascaError
 from pasca.sgap.architecture import Settings
@@ -66,9 +67,7 @@ def fit(
     """Train with Adam, and leave the network with the weights that validated best."""
     generator = torch.Generator().manual_seed(seed)
     parameters = list(network.parameters())
-    optimiser = torch.optim.Adam(
-        parameters, settings.learning_rate, weight_decay=settings.weight_decay, fused=True
-    )
+    descend = _adam(parameters, settings)
     rows, first = min(settings.batch_size, len(train.labels)), network.weights[0]
     drop_inputs = _dropout(settings.input_dropout, rows * len(first), generator, first)
     drop_hidden = _dropout(settings.dropout, rows * settings.hidden_size, generator, first)
@@ -83,9 +82,7 @@ def fit(
             on_step()
             logits = network(messages, drop_inputs, drop_hidden)
             loss = cross_entropy(logits, labels, class_weights)
-            optimiser.zero_grad()
-            loss.backward()
-            optimiser.step()
+            descend(loss)
             unchecked_steps += 1
         if unchecked_steps < STEPS_BETWEEN_CHECKS and epoch < settings.epochs:
             continue
@@ -109,6 +106,24 @@ def fit(
             # Decay leaves unused weights so small that CPUs multiply them on a slow path.
             parameter.copy_(weights.masked_fill_(weights.abs() < 1e-15, 0))
     return curve
+
+
+def _adam(parameters: Sequence[Tensor], settings: Settings) -> Callable[[Tensor], None]:
+    """torch's fused Adam. Its optimiser class would spend seconds importing the compiler."""
+    means, squares = ([torch.zeros_like(tensor) for tensor in parameters] for _ in range(2))
+    steps = [tensor.new_zeros(()) for tensor in parameters]
+
+    def descend(loss: Tensor) -> None:
+        # The fused kernel walks raw memory, and a gradient may come transposed.
+        gradients = [gradient.contiguous() for gradient in torch.autograd.grad(loss, parameters)]
+        with torch.no_grad():
+            adam(
+                list(parameters), gradients, means, squares, [], steps, fused=True, amsgrad=False,
+                beta1=0.9, beta2=0.999, eps=1e-8, maximize=False,
+                lr=settings.learning_rate, weight_decay=settings.weight_decay,
+            )  # fmt: skip
+
+    return descend
 
 
 def _class_weights(labels: Tensor, classes: int, settings: Settings) -> Tensor | None:

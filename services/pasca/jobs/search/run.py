@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 _BASELINES = ("mlp", "sgc")
 # Exact timings can bring other models onto the front, which must then be timed too.
 _MOST_TIMING_ROUNDS = 20
+_QUICK_MS = 20
 
 
 def check(spec: SearchSpec, graph: Graph) -> Choices:
@@ -75,8 +76,12 @@ def _timed_choice(
         timings = timings_of(trainer.job.tasks.values())
         models = within(with_timings(trials.kept_models(), timings), spec.max_latency_ms)
         front, finalists = front_of(models, spec.objectives), leaders(models, spec.finalists)
-        untimed = [model for model in front + finalists if model.id not in timings]
-        if not (untimed and rounds_left and trainer.time_alone(untimed, deadline)):
+        chosen = front + finalists
+        if not rounds_left or all(model.id in timings for model in chosen):
+            break
+        # Quick models are timed again beside the newcomers, so that all meet the same conditions.
+        due = [model for model in chosen if timings.get(model.id, 0) < _QUICK_MS]
+        if not trainer.time_alone(due, deadline):
             break
     if not front:
         scored = (model for models in trials.models.values() for model in models)

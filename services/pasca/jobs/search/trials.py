@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import count
 from typing import Literal
@@ -28,6 +28,7 @@ _AHEAD = 2
 _TRIALS_BETWEEN_PRUNINGS = 25
 # The most of a time limit that is set aside for what follows the trials.
 _MOST_RESERVED = 0.4
+_TIMING_SECONDS = 3
 
 
 class Trials:
@@ -57,6 +58,8 @@ class Trials:
     def run(self) -> StopReason:
         job, most = self._job, self._spec.most_trials
         self._observe()
+        # A search may be resumed with a total that is below what it had queued.
+        self._withdraw(sorted(self._active)[most - len(self._completed) :])
         started, done_before, has_points = job.elapsed(), len(self._completed), True
         while True:
             done = len(self._completed)
@@ -66,7 +69,7 @@ class Trials:
             if done >= most or not (has_points or self._active):
                 break
             if time_left <= 0:
-                job.withdraw(f"t{number + 1}" for number in self._active)
+                self._withdraw(self._active)
                 break
             in_flight = len(self._active)
             if has_points and done + in_flight < most and in_flight < job.workers + _AHEAD:
@@ -76,7 +79,6 @@ class Trials:
                 job.wait(time_left)
             self._observe()
 
-        self._observe()
         self.engine.update(list(self._completed.values()), [])
         if not any(self.models.values()):
             first = job.tasks[next(iter(self.models))]
@@ -108,12 +110,16 @@ class Trials:
         self._trainer.submit(f"t{number + 1}", design, self._posts, (0, number), keep=True)
         return True
 
+    def _withdraw(self, numbers: Iterable[int]) -> None:
+        self._job.withdraw(f"t{number + 1}" for number in numbers)
+        self._observe()
+
     def _observe(self) -> None:
         self._active = {}
         for task in self._job.tasks.values():
             if task.key in self.models or (number := trial_number(task)) is None:
                 continue
-            fields = task.spec["design"]["architecture"] | task.spec["design"]["settings"]
+            fields = Design.model_validate(task.spec["design"]).point()
             point = {name: fields[name] for name in self._space.fields}
             if task.ended:
                 self._complete(number - 1, point, task)
@@ -145,7 +151,7 @@ class Trials:
         each = statistics.fmean(trial.train_time + trial.latency_ms / 1e3 for trial in trials)
         # Twice the mean, since the best models tend to be the ones that train for longer.
         needed = 2 * each * (self._trainings_to_follow / self._job.workers + 1)
-        return limit - min(needed + 1, _MOST_RESERVED * limit) - self._job.elapsed()
+        return limit - min(needed + _TIMING_SECONDS, _MOST_RESERVED * limit) - self._job.elapsed()
 
     def _publish(self, by_pace: float | None, by_limit: float) -> None:
         spec, left = self._spec, min(math.inf if by_pace is None else by_pace, by_limit)

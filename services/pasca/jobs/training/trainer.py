@@ -49,9 +49,12 @@ def task_key(model_id: str) -> str:
 
 
 def timings_of(tasks: Iterable[Task]) -> dict[str, float]:
-    """Milliseconds by model id, for the models that have been timed alone."""
-    results = (task.result for task in tasks if task.kind == "time" and task.result)
-    return {name: milliseconds for result in results for name, milliseconds in result.items()}
+    """The least milliseconds by model id, for the models that have been timed alone."""
+    timings: dict[str, float] = {}
+    for task in tasks:
+        if task.kind == "time" and task.result:
+            timings |= {name: min(ms, timings.get(name, ms)) for name, ms in task.result.items()}
+    return timings
 
 
 def with_timings(models: Iterable[ModelRecord], timings: Mapping[str, float]) -> list[ModelRecord]:

@@ -30,7 +30,7 @@ from pasca.sgap.training import DivergedError, fit
 Document = Mapping[str, Any]
 
 # Timing alone goes round the models several times, so that a slow spell cannot single one out.
-_TIMING_ROUNDS = 3
+_TIMING_ROUNDS = 8
 _LONG_RUN_MS = 1000
 
 
@@ -68,15 +68,17 @@ def time_alone(spec: Document, context: TaskContext) -> Document:
     """Inference takes the same time whatever the weights are, so untrained ones serve."""
     task = TimeTask.model_validate(spec)
     space = Workspace.of(task.dataset, context)
-    timings: dict[str, list[float]] = {name: [] for name in task.designs}
+    runs = {}
+    for name, design in task.designs.items():
+        network = Network(design, space.width, space.classes).to(space.device)
+        _prepare_operators(design, space)
+        runs[name] = partial(predict, design, network, space.features, space.operator)
+    timings: dict[str, list[float]] = {name: [] for name in runs}
     for _ in range(_TIMING_ROUNDS):
-        for name, design in task.designs.items():
+        for name, run in runs.items():
             context.check()
             if sum(timings[name]) < _LONG_RUN_MS:
-                network = Network(design, space.width, space.classes).to(space.device)
-                _prepare_operators(design, space)
-                run = partial(predict, design, network, space.features, space.operator)
-                timings[name].append(fastest_ms(run, space.device, budget_ms=30, most_runs=10)[1])
+                timings[name].append(fastest_ms(run, space.device, budget_ms=8, most_runs=3)[1])
     return {name: min(milliseconds) for name, milliseconds in timings.items()}
 
 
