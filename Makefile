@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+REDIS := $(CURDIR)/.venv/redis
 # The lock file pins every version; pyproject.toml says which packages are needed.
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock
 
@@ -12,7 +13,7 @@ demo: .venv/installed
 	$(BIN)/pasca search runs/demo-graph --trials 20
 
 test: .venv/installed-dev redis
-	$(BIN)/pytest
+	PATH="$$PATH:$(REDIS)/bin" $(BIN)/pytest
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -28,13 +29,14 @@ proto: .venv/installed-dev
 lock:
 	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+cpu$$//' > requirements.lock
 
-# The tests start real Redis servers, some with TLS.
+# The tests start real Redis servers, from the system or from conda-forge.
 redis:
-	@command -v redis-server >/dev/null && command -v openssl >/dev/null || { \
-		test "$$(id -u)" = 0 && command -v apt-get >/dev/null && apt-get update -qq && \
-		DEBIAN_FRONTEND=noninteractive apt-get install -y -qq redis-server openssl; } || { \
-		echo "The tests need redis-server 7 or later and openssl, from your package manager."; \
-		exit 1; }
+	@if command -v redis-server >/dev/null || test -x $(REDIS)/bin/redis-server; then :; \
+	elif test "$$(id -u)" = 0 && command -v apt-get >/dev/null; then \
+		apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq redis-server; \
+	elif command -v micromamba >/dev/null; then \
+		micromamba create -q -y -p $(REDIS) -c conda-forge redis-server; \
+	else echo "The tests need redis-server 7 or later: install it, or micromamba."; exit 1; fi
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

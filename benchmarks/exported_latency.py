@@ -15,20 +15,19 @@ from benchmarks.measure import DATA
 def compare(name: str, folder: Path) -> None:
     graph = pasca.load_graph(DATA / name)
     result = pasca.search(graph, trials=20, finalists=0, out=folder / name)
-    least, usual, tables = [], [], []
+    calls = {}
     for record in result.front:
         model = pasca.load_model(result.export(folder / "model", model=record.id))
-        times = timeit.repeat(partial(model.probabilities, graph), number=1, repeat=30)
-        least.append(1e3 * min(times) / record.latency_ms)
-        usual.append(1e3 * statistics.median(times) / record.latency_ms)
-        table = min(timeit.repeat(partial(model.predict, graph), number=1, repeat=30))
-        tables.append(1e3 * (table - min(times)))
-    print(f"{name}, {len(least)} models, whose table adds {statistics.median(tables):.1f} ms")
-    for kind, ratios in (("fastest", least), ("median", usual)):
-        print(
-            f"  {kind} call: {min(ratios):.2f} to {max(ratios):.2f}, "
-            f"median {statistics.median(ratios):.2f}"
-        )
+        calls[record.id] = partial(model.probabilities, graph)
+    # The models take turns, since a machine's slow spells outlast many calls of a small model.
+    times: dict[str, list[float]] = {model_id: [] for model_id in calls}
+    for _ in range(20):
+        for model_id, call in calls.items():
+            times[model_id] += timeit.repeat(call, number=1, repeat=5)
+    print(f"{name}, {len(calls)} models")
+    for kind, summary in (("fastest", min), ("median", statistics.median)):
+        ratios = [1e3 * summary(times[record.id]) / record.latency_ms for record in result.front]
+        print(f"  {kind} call: {min(ratios):.2f} to {max(ratios):.2f}")
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """Searching from Python."""
 
+import warnings
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -53,9 +54,12 @@ def search(graph: Graph | str | PathLike[str], **options: Any) -> SearchResult:
     Raises InputError before anything starts, and JobFailedError if no model comes of it.
     """
     where = {name: options.pop(name) for name in Placement.model_fields if name in options}
-    spec = checked(SearchSpec, options | {"space": read_space(options.get("space", "default"))})
+    spec = checked(SearchSpec, options | {"space": read_space(options.get("space") or "default")})
     placement = checked(Placement, where)
-    graph = graph if isinstance(graph, Graph) else load_graph(graph, seed=spec.seed)
+    if not isinstance(graph, Graph):
+        graph = load_graph(graph, seed=spec.seed)
+        for doubt in graph.report.warnings:  # The caller never sees this graph's report.
+            warnings.warn(doubt, stacklevel=2)
     job, run = start_job("search", spec, graph, placement, Watcher())
     if job.state != "succeeded":
         raise JobFailedError(job.error)

@@ -48,6 +48,7 @@ def test_help_imports_neither_torch_nor_ray(arguments):
         ("search GRAPH --workers 0", "--workers"),
         ("search GRAPH --cache-limit lots", "--cache-limit"),
         ("search GRAPH --store ftp://place", "redis"),
+        ("search GRAPH --store localhost:6379", "redis://"),
         ("search GRAPH --seed -1", "--seed"),
         ("search GRAPH --out GRAPH/nodes.csv", "cannot hold a run"),
         ("train GRAPH", "--arch"),

@@ -138,5 +138,5 @@ def test_offline_says_what_to_copy(cache, monkeypatch, name):
 
 def test_without_the_extra_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch_geometric", None)
-    with pytest.raises(InputError, match=r"pip install 'pasca\[pyg\]'"):
+    with pytest.raises(InputError, match="pip install torch-geometric"):
         load_graph("cora")

@@ -123,6 +123,28 @@ def test_a_search_whose_every_trial_fails_says_why(tmp_path, graph):
     assert "Every trial failed" in job.error
 
 
+def test_a_time_limit_ends_a_search_whose_trials_keep_failing(tmp_path, graph):
+    space = {"learning_rate": 1e30, "transform_steps": 3, "epochs": 5}
+    run = Run(tmp_path, graph, time_limit=0.001, space=space)
+    assert "Every trial failed" in run.job.error
+    assert len(trials_of(run)) < 10
+
+
+def test_an_interrupted_extension_leaves_the_earlier_result(tmp_path, graph, monkeypatch):
+    def interrupt(progress):
+        if progress.done >= 16:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(trials_module, "contenders", lambda *_: set())
+    earlier = Run(tmp_path / "run", graph, trials=3).outcome
+    monkeypatch.setattr(trials_module, "_TRIALS_BETWEEN_PRUNINGS", 4)
+    with Home(tmp_path / "run", own=True) as home:
+        home.ledger.update_job("j1", spec=home.ledger.job_row("j1").spec | {"trials": 99})
+        with pytest.raises(KeyboardInterrupt):
+            drive(home, "j1", interrupt)
+    assert export_model(tmp_path / "run", tmp_path / "model") == earlier.best
+
+
 def test_a_store_outage_stops_the_job_and_loses_no_trial(tmp_path, graph, monkeypatch):
     def away(*_):
         raise pasca.StoreUnavailableError("Redis is away.")
@@ -170,10 +192,17 @@ def test_pruning_weights_early_changes_no_result(tmp_path, graph, monkeypatch):
 
 
 def test_a_latency_budget_holds_for_the_front_and_the_finalists(tmp_path, graph, monkeypatch):
-    # Every stage takes a millisecond here, so the budget allows two post-processing steps.
-    monkeypatch.setattr(trial, "fastest_ms", lambda run, *_, **__: (run(), 1.0))
-    outcome = Run(tmp_path / "a", graph, trials=8, max_latency_ms=4, finalists=2, seeds=1).outcome
-    assert max(model.architecture.post_steps for model in outcome.front + outcome.finalists) <= 2
+    def a_millisecond_a_step(run, *_, **__):
+        is_whole = getattr(run, "func", None) is trial.predict
+        return run(), 1.0 + (run.args[0].architecture.post_steps if is_whole else 0)
+
+    # Estimates come out a millisecond higher, so three steps fit only once they are timed alone.
+    monkeypatch.setattr(trial, "fastest_ms", a_millisecond_a_step)
+    space = QUICK | {"post_steps": [3, 4, 10]}
+    options = {"trials": 8, "max_latency_ms": 4, "finalists": 2, "seeds": 1, "space": space}
+    outcome = Run(tmp_path / "a", graph, **options).outcome
+    assert {model.architecture.post_steps for model in outcome.front + outcome.finalists} == {3}
+    assert outcome.timed_alone
     job = Run(tmp_path / "b", graph, trials=2, max_latency_ms=0.5).job
     assert job.error == "No model was within 0.5 ms; the fastest took 1 ms."
 
@@ -186,6 +215,7 @@ def test_a_time_limit_ends_with_the_front_so_far(tmp_path, graph, monkeypatch):
     run = Run(tmp_path, graph, time_limit="1m", finalists=5)
     assert run.outcome.stopped_by == "time_limit"
     assert run.outcome.front
+    assert not run.outcome.timed_alone
     assert all(task.ended for task in run.tasks)
     assert 5 <= run.outcome.trials <= len(run.tasks) < 12
 

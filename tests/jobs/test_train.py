@@ -4,12 +4,14 @@ import pytest
 import pasca
 from pasca.jobs.search.run import check
 from pasca.jobs.search.spec import SearchSpec
-from pasca.jobs.training import workspace
+from pasca.jobs.training import trial, workspace
 from pasca.jobs.training.goal import Goal
 from pasca.jobs.training.trainer import trial_number
+from pasca.local import run as local_run
+from pasca.local.placement import Placement
 from pasca.sgap.architecture import PRESETS, Settings
 from pasca.sgap.space import TUNED_SETTINGS
-from tests.in_process import QUICK, Run
+from tests.in_process import QUICK, Run, drive
 
 SHORT = {"epochs": 30, "hidden_size": 16}
 
@@ -90,3 +92,16 @@ def test_a_rare_class_sets_the_metric_and_adds_class_weights(graph, rare_graph):
         Goal.of(SearchSpec(positive="Fraud!"), rare_graph)
     with pytest.raises(pasca.InputError, match="needs two classes"):
         Goal.of(SearchSpec(positive="basic"), graph)
+
+
+def test_resuming_a_failed_job_tries_again_what_failed_it(tmp_path, graph, monkeypatch):
+    def out_of_memory(*_):
+        raise MemoryError("no room")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(trial, "fit", out_of_memory)
+        job = Run(tmp_path, graph, "train", arch="sgc", settings=SHORT).job
+    assert (job.state, job.error) == ("failed", "MemoryError: no room")
+    monkeypatch.setattr(local_run, "_run", lambda home, job_id, *_: drive(home, job_id))
+    resumed, _ = local_run.resume_job(tmp_path, None, Placement(), local_run.Watcher())
+    assert resumed.state == "succeeded"

@@ -34,6 +34,12 @@ def test_a_worker_gets_only_tasks_for_its_device(scheduler):
     assert lease(scheduler, device="cuda").key == "a"
 
 
+def test_a_worker_that_died_while_waiting_gets_nothing(scheduler):
+    add(scheduler, "a")
+    assert scheduler.lease("dead", "cpu", 0, is_alive=lambda: False) is None
+    assert lease(scheduler).key == "a"
+
+
 def test_a_repeated_report_changes_nothing(home, scheduler):
     add(scheduler, "a")
     task = lease(scheduler)

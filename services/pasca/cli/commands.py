@@ -110,21 +110,22 @@ def train(
     """Train one architecture."""
     if ("arch" in options) == (model is not None):
         raise InputError("Give either --arch, such as --arch pasca-v3, or --from MODEL.")
+    manifest = None
     if model is None:
         options |= read_architecture(options["arch"])
     else:
         from pasca.deliver.bundle import read_bundle
 
         manifest = read_bundle(model)[0]
-        options = {"metric": manifest.metric, "positive": manifest.positive} | options
-        options |= {
-            "arch": manifest.record.architecture,
-            "settings": dict(manifest.record.settings),
-        }
+        design = {"arch": manifest.record.architecture, "settings": dict(manifest.record.settings)}
+        options = {"metric": manifest.metric} | design | options
         reading = dict(manifest.options) | reading
-    spec = checked(TrainSpec, options)
-    placement = checked(Placement, where)
-    _start("train", spec, _read(graph, files, reading | {"seed": spec.seed}), placement, as_json)
+    spec, placement = checked(TrainSpec, options), checked(Placement, where)
+    loaded = _read(graph, files, reading | {"seed": spec.seed})
+    classes = loaded.classes[: loaded.trained_classes]
+    if manifest and spec.positive is None and set(classes) == set(manifest.classes):
+        spec = spec.model_copy(update={"positive": manifest.positive})
+    _start("train", spec, loaded, placement, as_json)
 
 
 @app.command()
@@ -142,7 +143,7 @@ def resume(
     from pasca.local.run import resume_job
 
     placement = checked(Placement, where)
-    _watch(lambda watcher: resume_job(run, trials, placement, watcher), as_json)
+    _watch(lambda watcher: resume_job(run, trials, placement, watcher), placement, as_json)
 
 
 @app.command()
@@ -216,17 +217,25 @@ def _read(graph: str | None, files: Given, reading: Given) -> "Graph":
 def _start(job_type: str, spec: Any, graph: "Graph", placement: Placement, as_json: bool) -> None:
     from pasca.local.run import start_job
 
-    _watch(lambda watcher: start_job(job_type, spec, graph, placement, watcher), as_json, graph)
+    _watch(
+        lambda watcher: start_job(job_type, spec, graph, placement, watcher),
+        placement,
+        as_json,
+        graph,
+    )
 
 
 def _watch(
-    run_job: Callable[["Watcher"], tuple["Job", Path]], as_json: bool, graph: "Graph | None" = None
+    run_job: Callable[["Watcher"], tuple["Job", Path]],
+    placement: Placement,
+    as_json: bool,
+    graph: "Graph | None" = None,
 ) -> None:
     from pasca.cli.progress import ProgressDisplay
     from pasca.local.results import outcome_of
     from pasca.local.run import Watcher
 
-    with ProgressDisplay(graph.report if graph else None) as progress:
+    with ProgressDisplay(graph.report if graph else None, placement) as progress:
         job, folder = run_job(Watcher(progress.start, progress.update))
     if as_json:
         print(job.model_dump_json(indent=2))

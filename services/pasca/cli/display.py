@@ -62,6 +62,8 @@ def print_outcome(outcome: SearchOutcome | TrainOutcome, run: Path) -> None:
         if retrained:
             _print_means(f"Finalists and baselines: mean {metric} over fresh seeds", retrained)
         _say(f"\nReport: {argument(run / 'report.html')}")
+    if not outcome.timed_alone:
+        print_warnings(["Some latencies are estimates: timing them alone did not finish."])
     _say(f"Best:   {_described(outcome.best)}")
     _say(f"Export: pasca export {argument(run)} --to model")
 

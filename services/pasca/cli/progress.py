@@ -11,13 +11,14 @@ from rich.progress import Progress as Bar
 from pasca.cli import display
 from pasca.graph.report import ImportReport
 from pasca.jobs.context import Progress
+from pasca.local.placement import Placement
 
 _SECONDS_BETWEEN_LINES = 5
 
 
 class ProgressDisplay:
-    def __init__(self, report: ImportReport | None) -> None:
-        self._report = report
+    def __init__(self, report: ImportReport | None, placement: Placement) -> None:
+        self._report, self._placement = report, placement
         self._run: Path | None = None
         self._bar = Bar(
             SpinnerColumn(),
@@ -41,7 +42,8 @@ class ProgressDisplay:
         if not self._bar.disable:
             self._bar.stop()
         if kind is KeyboardInterrupt and self._run:
-            display.note(f"Stopped. To go on: pasca resume {display.argument(self._run)}")
+            command = f"pasca resume {display.argument(self._run)}{_flags(self._placement)}"
+            display.note(f"Stopped. To go on: {command}")
 
     def start(self, run: Path) -> None:
         self._run = run
@@ -68,6 +70,17 @@ class ProgressDisplay:
         if self._bar.disable and is_news:
             display.note(f"{progress.stage} {details}".strip())
             self._last, self._last_line_at = progress, time.monotonic()
+
+
+def _flags(placement: Placement) -> str:
+    """Where a job runs is not stored with it. The store's URL may hold a password."""
+    shown = {
+        "workers": placement.workers,
+        "cache_limit": int(placement.cache_limit),
+        "store": "URL",
+    }
+    given = [name for name in shown if name in placement.model_fields_set]
+    return "".join(f" --{name.replace('_', '-')} {shown[name]}" for name in given)
 
 
 def _details(progress: Progress) -> str:

@@ -17,7 +17,7 @@ _STOP_SECONDS = 60
 class LocalPool:
     def __init__(self, plan: PoolPlan, log: Path) -> None:
         self._log = log
-        with log.open("w") as output:
+        with log.open("a") as output:
             self._host = subprocess.Popen(
                 # -P: a file in the working folder must not stand in for a module.
                 [sys.executable, "-P", "-m", "pasca.cluster.host"],

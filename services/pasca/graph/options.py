@@ -4,9 +4,9 @@ import codecs
 from collections.abc import Mapping
 from typing import Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from pasca.errors import InputError
+from pasca.validation import checked
 
 ColumnType = Literal["number", "boolean", "category", "date", "vector", "tokens"]
 COLUMN_TYPES: tuple[ColumnType, ...] = get_args(ColumnType)
@@ -79,16 +79,7 @@ class ImportOptions(BaseModel):
     @classmethod
     def checked(cls, options: Mapping[str, object]) -> Self:
         """Build the options, raising InputError for a bad one."""
-        try:
-            return cls.model_validate(options)
-        except ValidationError as error:
-            first = error.errors()[0]
-            name = first["loc"][0]
-            if first["type"] == "extra_forbidden":
-                known = ", ".join(cls.model_fields)
-                raise InputError(f"There is no option {name!r}; the options are {known}.") from None
-            reason = first["msg"].removeprefix("Value error, ")
-            raise InputError(f"Bad option {name}: {reason[0].lower()}{reason[1:]}.") from None
+        return checked(cls, options)
 
     @field_validator("ignore", "column", "keep_nodes", "keep_edges", "no_header", mode="before")
     @classmethod

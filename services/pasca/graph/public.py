@@ -54,7 +54,7 @@ def read_public(name: str, options: ImportOptions, encoding: FeatureEncoding | N
             data = _load(name, folder, options.seed)
     except ImportError as error:
         raise InputError(
-            f"The public data set {name} needs {error.name}: pip install 'pasca[pyg]'."
+            f"The public data set {name} needs {error.name}: pip install torch-geometric ogb."
         ) from None
     except Exception as error:
         # Each loader fails in its own way: urllib, aiohttp, zipfile, pickle or a bare RuntimeError.

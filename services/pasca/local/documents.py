@@ -11,6 +11,7 @@ import yaml
 
 from pasca.errors import InputError
 from pasca.sgap.architecture import PRESETS, Architecture
+from pasca.sgap.records import ModelRecord
 
 Given = str | PathLike[str] | Mapping[str, Any]
 
@@ -30,10 +31,14 @@ def read_architecture(arch: Given) -> dict[str, Any]:
     if isinstance(arch, str) and arch.lower() in PRESETS:
         return {"arch": PRESETS[arch.lower()]}
     fields = _fields(arch, ", ".join(PRESETS))
-    if "architecture" in fields:
-        return {"arch": fields["architecture"], "settings": fields.get("settings", {})}
-    architecture = {name: fields.pop(name) for name in Architecture.model_fields if name in fields}
-    return {"arch": architecture, "settings": fields.get("settings", fields)}
+    flat: dict[str, Any] = {}
+    for name, value in fields.items():
+        if name in ("architecture", "settings") and isinstance(value, Mapping):
+            flat.update(value)
+        elif name not in ModelRecord.model_fields or name in ("architecture", "settings"):
+            flat[name] = value
+    architecture = {name: flat.pop(name) for name in Architecture.model_fields if name in flat}
+    return {"arch": architecture, "settings": flat}
 
 
 def _fields(given: Given, names: str) -> dict[str, Any]:

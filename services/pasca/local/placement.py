@@ -1,9 +1,14 @@
 """Where a job runs. None of this is part of the job's spec."""
 
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import ByteSize, Field
+from pydantic import BeforeValidator, ByteSize, Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+def _as_text(store: object) -> object:
+    return str(store) if isinstance(store, Path) else store
 
 
 class Placement(BaseSettings):
@@ -17,7 +22,7 @@ class Placement(BaseSettings):
     workers: int | None = Field(
         None, ge=1, le=256, description="Worker processes. Default: one for each core, up to 8."
     )
-    store: str | None = Field(
+    store: Annotated[str | None, BeforeValidator(_as_text)] = Field(
         None,
         repr=False,
         description="The message store: a redis:// URL or a folder. Default: files in the run.",

@@ -1,7 +1,7 @@
 """What a finished job leaves in its run, and taking a model out of it."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import pyarrow as pa
 from pasca.deliver.bundle import Manifest, make_manifest, write_bundle
 from pasca.deliver.tables import write_table
 from pasca.errors import InputError
+from pasca.jobs.context import Task
 from pasca.jobs.search.selection import ranked, within
 from pasca.jobs.training.trainer import models_of, task_key, timings_of, trial_number, with_timings
 from pasca.server.home import Home
@@ -25,35 +26,30 @@ def outcome_of(job: Job) -> SearchOutcome | TrainOutcome:
 
 
 def write_results(home: Home, job: Job) -> None:
-    """A search's tables and report: in the job's folder, and for the latest also in the run's."""
-    if not isinstance(outcome := outcome_of(job), SearchOutcome):
-        return
-    from pasca.deliver.model import Model
-    from pasca.deliver.report import write_report
-
+    """A search's tables and report, in its folder and in the run's. A failed one has trials.csv."""
     tasks = home.ledger.tasks(job.id)
+    trials = {number: task for task in tasks if (number := trial_number(task)) and task.ended}
+    if job.type != "search" or not trials:
+        return
     timings = timings_of(tasks)
-    chosen = {model.id for model in outcome.front}
-    scored: list[ModelRecord] = []
-    trial_rows = []
-    for number, task in sorted(
-        (n, task) for task in tasks if (n := trial_number(task)) and task.ended
-    ):
-        models = with_timings(models_of(job.id, task), timings)
-        scored += models
-        row = _row(ranked(models)[0]) if models else _failed_row(Design(**task.spec["design"]))
-        trial_rows.append(
-            {"trial": number, "state": task.state, **row}
-            | {"models": len(models), "on_front": sum(model.id in chosen for model in models)}
-            | {"error": task.error}
-        )
+    scored = {n: with_timings(models_of(job.id, task), timings) for n, task in trials.items()}
+    outcome = SearchOutcome.model_validate(job.result) if job.state == "succeeded" else None
+    front = {model.id: model for model in outcome.front} if outcome else {}
     folder = home.job_folder(job.id)
-    write_table(pa.Table.from_pylist(trial_rows), folder / "trials.csv")
-    write_table(pa.Table.from_pylist(list(map(_row, outcome.front))), folder / "front.csv")
-    best = Model(*_bundle(home, job, outcome, outcome.best))
-    write_report(folder / "report.html", outcome, scored, home.graph(job.spec["dataset"]), best)
+    folder.mkdir(parents=True, exist_ok=True)
+    rows = [_trial_row(number, trials[number], scored[number], front) for number in sorted(trials)]
+    write_table(pa.Table.from_pylist(rows), folder / "trials.csv")
+    if outcome:
+        from pasca.deliver.model import Model
+        from pasca.deliver.report import write_report
+
+        write_table(pa.Table.from_pylist(list(map(_row, front.values()))), folder / "front.csv")
+        best = Model(*_bundle(home, job, outcome, outcome.best))
+        models = [model for models in scored.values() for model in models]
+        write_report(folder / "report.html", outcome, models, home.graph(job.spec["dataset"]), best)
     for name in ("front.csv", "trials.csv", "report.html"):
-        shutil.copyfile(folder / name, home.path / name)
+        if (folder / name).exists():
+            shutil.copyfile(folder / name, home.path / name)
 
 
 def export_model(
@@ -67,12 +63,9 @@ def export_model(
     if model_id is not None and max_latency_ms is not None:
         raise InputError("Give either --model or --max-latency-ms, not both.")
     with Home(run, own=False) as home:
-        job_ids = home.ledger.job_ids()
         named = job_id or (model_id or "").partition("-")[0]
-        if (
-            not job_ids
-            or (job := home.ledger.job(named if named in job_ids else job_ids[-1])).result is None
-        ):
+        job = home.ledger.job(named) if named in home.ledger.job_ids() else home.latest_job()
+        if job.result is None:
             raise InputError(f"The job in {run} has not finished: go on with pasca resume.")
         outcome = outcome_of(job)
         record = _choose(outcome, model_id, max_latency_ms)
@@ -119,5 +112,15 @@ def _row(model: ModelRecord) -> dict[str, Any]:
     }
 
 
-def _failed_row(design: Design) -> dict[str, Any]:
-    return dict.fromkeys(("id", "val_error", *_NUMBERS)) | design.point()
+def _trial_row(
+    number: int, task: Task, models: Sequence[ModelRecord], front: Container[str]
+) -> dict[str, Any]:
+    unscored = dict.fromkeys(("id", "val_error", *_NUMBERS)) | Design(**task.spec["design"]).point()
+    return {
+        "trial": number,
+        "state": task.state,
+        **(_row(ranked(models)[0]) if models else unscored),
+        "models": len(models),
+        "on_front": sum(model.id in front for model in models),
+        "error": task.error,
+    }

@@ -52,15 +52,25 @@ def resume_job(
     """Go on with the run's latest job. `trials` is a new total, and lifts any time limit."""
     _check_store(placement)
     with Home(run, own=True) as home:
-        if not (job_ids := home.ledger.job_ids()):
-            raise InputError(f"{run} holds no job.")
-        job = home.ledger.job(job_ids[-1])
+        job = home.latest_job()
+        if job.state == "failed":
+            _forget_failures(home, job)
         if trials is not None:
             _extend(home, job, trials)
         elif job.state == "succeeded":
             write_results(home, job)
             return job, home.path
         return _run(home, job.id, placement, watcher), home.path
+
+
+def _forget_failures(home: Home, job: Job) -> None:
+    """What failed the job gets another try. A search's failed trials count, if others worked."""
+    tasks = home.ledger.tasks(job.id)
+    trials_count = any(trial_number(task) and task.state == "succeeded" for task in tasks)
+    failed = [task for task in tasks if task.state == "failed"]
+    home.ledger.forget_tasks(
+        job.id, [task.key for task in failed if not (trials_count and trial_number(task))]
+    )
 
 
 def _extend(home: Home, job: Job, trials: int) -> None:
@@ -97,7 +107,7 @@ def _run(home: Home, job_id: str, placement: Placement, watcher: Watcher) -> Job
     job = home.ledger.job(job_id)
     if job.state == "succeeded":
         home.clear_cache()
-        write_results(home, job)
+    write_results(home, job)
     return job
 
 

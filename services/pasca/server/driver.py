@@ -38,8 +38,11 @@ class Driver:
         self._started: float = time.monotonic() - row.seconds_run
 
     def run(self) -> None:
-        """Run the job to its end, and record how it ended. Ctrl-C leaves it cancelled."""
-        self._record(state="running", error=None, result=None)
+        """Run the job to its end, and record how it ended. Ctrl-C leaves it cancelled.
+
+        A job that is being extended keeps its earlier result until it has a new one.
+        """
+        self._record(state="running", error=None)
         try:
             outcome = job_runner(self._type).run(self._spec, self)
         except KeyboardInterrupt:

@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 from pasca.errors import InputError
 from pasca.graph.graph import Graph
 from pasca.graph.storage import open_graph, save_graph
-from pasca.server.ledger import Ledger
+from pasca.server.ledger import Job, Ledger
 
 LEDGER = "ledger.sqlite"
 
@@ -61,6 +61,11 @@ class Home:
         if dataset not in self._graphs:
             self._graphs[dataset] = open_graph(self.path / "datasets" / dataset)
         return self._graphs[dataset]
+
+    def latest_job(self) -> Job:
+        if not (job_ids := self.ledger.job_ids()):
+            raise InputError(f"{self.path} holds no job.")
+        return self.ledger.job(job_ids[-1])
 
     def job_folder(self, job_id: str) -> Path:
         return self.path / "jobs" / job_id

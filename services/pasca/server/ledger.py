@@ -14,7 +14,7 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from pydantic import BaseModel
 
-from pasca.errors import InputError
+from pasca.errors import InputError, JobFailedError
 from pasca.jobs.context import State, Task
 from pasca.server.schema import jobs, tasks
 
@@ -54,9 +54,13 @@ class Ledger:
 
     def rows(self, statement: sa.Executable) -> list[Row]:
         """Run one statement in a transaction of its own."""
-        with self.engine.begin() as connection:
-            result = connection.execute(statement)
-            return list(result) if result.returns_rows else []
+        try:
+            with self.engine.begin() as connection:
+                result = connection.execute(statement)
+                return list(result) if result.returns_rows else []
+        except sa.exc.OperationalError as error:  # Such as a full disk.
+            path = self.engine.url.database
+            raise JobFailedError(f"The ledger {path} cannot be used: {error.orig}.") from error
 
     def add_job(self, job_type: str, dataset: str, spec: BaseModel) -> str:
         insert = jobs.insert().values(
@@ -95,6 +99,9 @@ class Ledger:
             Task(row.key, row.kind, row.spec, row.state, row.result, row.error)
             for row in self.rows(query)
         ]
+
+    def forget_tasks(self, job_id: str, keys: Collection[str]) -> None:
+        self.rows(tasks.delete().where(tasks.c.job == job_number(job_id), tasks.c.key.in_(keys)))
 
     def _migrate(self, path: Path) -> None:
         config = Config()

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import sqlalchemy as sa
@@ -61,10 +61,17 @@ class Scheduler:
         )
         return [row.key for row in self._change(unended.returning(tasks.c.key))]
 
-    def lease(self, worker: str, device: str, wait_seconds: float) -> Row | None:
+    def lease(
+        self,
+        worker: str,
+        device: str,
+        wait_seconds: float,
+        is_alive: Callable[[], bool] = lambda: True,
+    ) -> Row | None:
+        """`is_alive` is asked after the wait, since a worker may have died during it."""
         with self.changed:
             self.changed.wait_for(lambda: self._is_closed or self._next(device), wait_seconds)
-            if self._is_closed or not (number := self._next(device)):
+            if self._is_closed or not is_alive() or not (number := self._next(device)):
                 return None
             self._deadlines[number] = time.monotonic() + self.lease_seconds
             take = tasks.update().where(tasks.c.number == number)

@@ -33,7 +33,9 @@ class WorkService(WorkServicer):
 
     def Lease(self, request: pb.LeaseRequest, context: Context) -> pb.LeaseReply:
         self._authenticate(context)
-        task = self._scheduler.lease(request.worker, request.device, _LEASE_WAIT_SECONDS)
+        task = self._scheduler.lease(
+            request.worker, request.device, _LEASE_WAIT_SECONDS, context.is_active
+        )
         if task is None:
             return pb.LeaseReply()
         return pb.LeaseReply(

@@ -56,6 +56,8 @@ class Outcome(BaseModel):
     positive: str | None  # The class of interest, where there are two.
     inductive: bool
     device: str
+    # False if some latencies are the estimates that were taken beside other tasks.
+    timed_alone: bool = True
     best: ModelRecord
 
 

@@ -9,8 +9,8 @@ from pasca.store.files import FileStore
 
 __all__ = ["MessageStore", "open_store"]
 
-# A mistyped "redis:/…" must not become a folder that is named after a password.
-_MEANT_AS_URL = re.compile(r"://|^\s*rediss?(\+cluster)?:", re.IGNORECASE)
+# A mistyped "redis:/…" or a bare "host:6379" must not become a folder, named after a password.
+_MEANT_AS_URL = re.compile(r"://|:\d+(/\d+)?$|^\s*rediss?(\+cluster)?:", re.IGNORECASE)
 
 
 def open_store(location: str, limit_bytes: int) -> MessageStore:

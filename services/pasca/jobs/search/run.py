@@ -2,12 +2,13 @@
 
 import math
 from collections import defaultdict
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from pasca.errors import JobFailedError
 from pasca.graph.graph import Graph
 from pasca.jobs.context import JobContext
-from pasca.jobs.search.selection import front_of, leaders, within
+from pasca.jobs.search.selection import ESTIMATE_SLACK, front_of, leaders, within
 from pasca.jobs.search.spec import SearchSpec
 from pasca.jobs.training.goal import Goal
 from pasca.jobs.training.trainer import (
@@ -47,13 +48,17 @@ def run(spec: SearchSpec, job: JobContext) -> SearchOutcome:
     stopped_by = trials.run()
     front, finalists = _timed_choice(spec, trainer, trials)
 
+    kept = {task_key(model.id) for model in front + finalists}
+    timings = timings_of(job.tasks.values())
+    is_timed = all(model.id in timings for model in front + finalists)
     baselines: dict[str, ModelRecord] = {}
     if spec.finalists:
         finalists, baselines = _retrain(spec, trainer, finalists)
     retrained = {model.id: model for model in finalists}
-    job.discard_artefacts(job.artefacts() - {task_key(model.id) for model in front + finalists})
+    job.discard_artefacts(job.artefacts() - kept)
     return SearchOutcome(
         **trainer.outcome_fields(),
+        timed_alone=is_timed,
         trials=len(trials.models),
         failed_trials=sum(not models for models in trials.models.values()),
         architectures=sum(map(len, trials.models.values())),
@@ -71,23 +76,31 @@ def _timed_choice(
     spec: SearchSpec, trainer: Trainer, trials: "Trials"
 ) -> tuple[list[ModelRecord], list[ModelRecord]]:
     """The front and the finalists, with latencies that were timed alone."""
-    deadline = spec.time_limit or math.inf
+
+    def choose(limit: float | None) -> tuple[list[ModelRecord], list[ModelRecord]]:
+        models = within(with_timings(kept, timings), limit)
+        return front_of(models, spec.objectives), leaders(models, spec.finalists)
+
+    kept, limit = trials.kept_models(), spec.max_latency_ms
+    if not kept:
+        raise JobFailedError("The weights of this search's trials are missing.")
     for rounds_left in reversed(range(_MOST_TIMING_ROUNDS)):
         timings = timings_of(trainer.job.tasks.values())
-        models = within(with_timings(trials.kept_models(), timings), spec.max_latency_ms)
-        front, finalists = front_of(models, spec.objectives), leaders(models, spec.finalists)
-        chosen = front + finalists
+        front, finalists = choose(limit)
+        # A model that was estimated at just over the limit may prove to be within it.
+        near_misses = chain(*choose(limit * ESTIMATE_SLACK)) if limit else ()
+        chosen = [*front, *finalists, *near_misses]
         if not rounds_left or all(model.id in timings for model in chosen):
             break
         # Quick models are timed again beside the newcomers, so that all meet the same conditions.
         due = [model for model in chosen if timings.get(model.id, 0) < _QUICK_MS]
-        if not trainer.time_alone(due, deadline):
+        if not trainer.time_alone(due, spec.time_limit or math.inf):
             break
     if not front:
         scored = (model for models in trials.models.values() for model in models)
         fastest = min(model.latency_ms for model in with_timings(scored, timings))
         raise JobFailedError(
-            f"No model was within {spec.max_latency_ms:g} ms; the fastest took {fastest:.3g} ms."
+            f"No model was within {limit:g} ms; the fastest took {fastest:.3g} ms."
         )
     return front, finalists
 

@@ -9,7 +9,7 @@ from pasca.sgap.records import ModelRecord, ObjectiveName
 from pasca.suggest.pareto import pareto_mask
 
 # An estimated latency may prove this much too high when the model is timed alone.
-_ESTIMATE_SLACK = 1.5
+ESTIMATE_SLACK = 1.5
 _KEPT_LAYERS = 3
 
 
@@ -47,7 +47,7 @@ def contenders(
 ) -> set[str]:
     """The trials that may yet end on the front or as finalists, once latencies are exact."""
     kept: set[str] = set()
-    for slack in (1 / _ESTIMATE_SLACK, _ESTIMATE_SLACK) if max_latency_ms else (1,):
+    for slack in (1 / ESTIMATE_SLACK, ESTIMATE_SLACK) if max_latency_ms else (1,):
         rest = within(models, max_latency_ms and max_latency_ms * slack)
         chosen = {task_key(model.id) for model in leaders(rest, 2 * finalists + 1)}
         for _ in range(_KEPT_LAYERS):

@@ -29,6 +29,7 @@ _TRIALS_BETWEEN_PRUNINGS = 25
 # The most of a time limit that is set aside for what follows the trials.
 _MOST_RESERVED = 0.4
 _TIMING_SECONDS = 3
+_HOPELESS = 6
 
 
 class Trials:
@@ -53,6 +54,8 @@ class Trials:
         self._completed: dict[int, CompletedTrial] = {}
         self._active: dict[int, ActiveTrial] = {}
         self._best_score: float | None = None
+        # An earlier result needs its weights until this one replaces it.
+        self._inherited = self._job.artefacts()
         self._trainings_to_follow = spec.seeds * (spec.finalists and spec.finalists + 2)
 
     def run(self) -> StopReason:
@@ -140,13 +143,15 @@ class Trials:
             kept = contenders(
                 self.kept_models(), spec.objectives, spec.max_latency_ms, spec.finalists
             )
-            self._job.discard_artefacts(self.models.keys() - kept)
+            self._job.discard_artefacts(self.models.keys() - kept - self._inherited)
 
     def _time_left(self) -> float:
-        """Seconds left for trials. There is no limit until there is a model to end with."""
+        """Seconds left for trials. The limit waits for a first model, unless many have failed."""
         limit = self._spec.time_limit
-        if limit is None or not any(self.models.values()):
+        if limit is None:
             return math.inf
+        if not any(self.models.values()):
+            return limit - self._job.elapsed() if len(self.models) >= _HOPELESS else math.inf
         trials = [models[0] for models in self.models.values() if models]
         each = statistics.fmean(trial.train_time + trial.latency_ms / 1e3 for trial in trials)
         # Twice the mean, since the best models tend to be the ones that train for longer.

@@ -33,11 +33,12 @@ def run(spec: TrainSpec, job: JobContext) -> TrainOutcome:
     models = [models_of(job.id, task)[0] for task in gather_all(job, keys, "Training")]
     summary = summarise(models)
     best = ranked(models)[0].model_copy(update={"retrained": summary})
-    trainer.time_alone([best])
+    is_timed = trainer.time_alone([best])
     job.discard_artefacts(job.artefacts() - {task_key(best.id)})
     return TrainOutcome(
         **trainer.outcome_fields(),
         **dict(summary),
+        timed_alone=is_timed,
         best=with_timings([best], timings_of(job.tasks.values()))[0],
     )
 

@@ -53,7 +53,7 @@ def train(spec: Document, context: TaskContext) -> Document:
     train_time = time.perf_counter() - started
     del examples
 
-    scores = _score(task, network, space, scorer)
+    scores = _score(task, network, space, scorer, context)
     if task.keep_weights:
         context.upload(safetensors.torch.save(network.state_dict()))
     return TrainResult(
@@ -71,6 +71,7 @@ def time_alone(spec: Document, context: TaskContext) -> Document:
     runs = {}
     for name, design in task.designs.items():
         network = Network(design, space.width, space.classes).to(space.device)
+        network.statistics = space.statistics(design.settings.feature_scaling, inductive=False)
         _prepare_operators(design, space)
         runs[name] = partial(predict, design, network, space.features, space.operator)
     timings: dict[str, list[float]] = {name: [] for name in runs}
@@ -94,7 +95,9 @@ def _prepare_operators(design: Design, space: Workspace) -> list[GraphAggregator
     return aggregators
 
 
-def _score(task: TrainTask, network: Network, space: Workspace, scorer: Scorer) -> list[PostScore]:
+def _score(
+    task: TrainTask, network: Network, space: Workspace, scorer: Scorer, context: TaskContext
+) -> list[PostScore]:
     design = task.design
     aggregators = _prepare_operators(design, space) + [name for name, steps in task.posts if steps]
     shape = graph_shape(space.features, space.classes, space.operator, aggregators)
@@ -109,6 +112,7 @@ def _score(task: TrainTask, network: Network, space: Workspace, scorer: Scorer) 
     rows = torch.from_numpy(np.concatenate([space.rows[VAL], space.rows[TEST]])).to(space.device)
     scores = {}
     for post, probabilities in sweep_post_processing(soft, task.posts, space.operator, rows):
+        context.check()
         val, test = np.split(probabilities.numpy(force=True), [len(val_labels)])
         threshold = None
         if scorer.ranks and task.positive is not None:
