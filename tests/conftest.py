@@ -4,11 +4,19 @@ import pytest
 from hypothesis import settings
 
 from examples import make_graph
+from pasca.sgap.latency import one_thread
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
 pytest_plugins = ["tests.redis_server"]
+
+
+@pytest.fixture(autouse=True)
+def torch_on_one_thread():
+    """The tests' matrices are too small to share out."""
+    with one_thread():
+        yield
 
 
 @pytest.fixture(scope="session")

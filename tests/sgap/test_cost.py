@@ -7,7 +7,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from pasca.sgap.architecture import PRESETS, Design
-from pasca.sgap.cost import Shape, inference_cost, parameter_count, projects_first
+from pasca.sgap.cost import Shape, forward_cost, parameter_count, post_cost, projects_first
 from pasca.sgap.features import features_on
 from pasca.sgap.inference import graph_shape, predict
 from pasca.sgap.network import Network
@@ -16,6 +16,11 @@ from tests.sgap import reference
 from tests.sgap.reference import MESSAGE_AGGREGATORS, design_of
 
 CORA = Shape(2708, 1433, 7, stored_features=49_216, entries={"aug_na": 13_264})
+
+
+def inference_cost(design, shape):
+    post = post_cost(design.architecture.post_aggregator, design.architecture.post_steps, shape)
+    return forward_cost(design, shape) + post
 
 
 class Tally(TorchFunctionMode):

@@ -48,7 +48,9 @@ def test_a_search_through_redis_connects_to_loopback_alone(tmp_path, customers, 
 
 
 def test_forty_trials_on_cora_reach_80_percent(tmp_path, shared_data):
-    result = pasca_json(tmp_path, "search", shared_data / "cora", "--trials", 40)["result"]
+    # These options make the search repeat. benchmarks/accuracy.py runs the default over seeds.
+    options = ["--trials", 40, "--workers", 1, "--objectives", "error,cost"]
+    result = pasca_json(tmp_path, "search", shared_data / "cora", *options)["result"]
     assert result["best"]["test_score"] >= 0.80
 
 

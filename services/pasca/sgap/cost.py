@@ -73,11 +73,6 @@ def post_cost(aggregator: GraphAggregator, steps: int, shape: Shape) -> int:
     return _hop_entries(aggregator, steps, shape) * shape.classes
 
 
-def inference_cost(design: Design, shape: Shape) -> int:
-    post = post_cost(design.architecture.post_aggregator, design.architecture.post_steps, shape)
-    return forward_cost(design, shape) + post
-
-
 def _hop_entries(aggregator: GraphAggregator, steps: int, shape: Shape) -> int:
     hop = HOPS[aggregator]
     return steps and steps * (shape.entries[hop.operator] + shape.nodes * bool(hop.restart))
