@@ -1,6 +1,8 @@
 import json
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -82,6 +84,27 @@ def test_an_unreachable_redis_is_named_without_its_password(customers, capsys):
     assert "hunter2" not in message
 
 
+def test_a_run_writes_over_none_of_the_users_files(customers, tmp_path, capsys):
+    (tmp_path / "report.html").write_text("mine")
+    assert run(["search", str(customers), "--out", "."]) == 2
+    assert "report.html" in capsys.readouterr().err
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+@pytest.mark.parametrize(
+    ("to", "complaint"), [("graph/nodes.csv", "own tables"), ("a.xlsx", ".csv")]
+)
+def test_predictions_go_only_where_they_can_do_no_harm(customers, tmp_path, capsys, to, complaint):
+    shutil.copytree(customers, "graph")
+    earlier_run = shutil.copytree(Path(__file__).parents[1] / "server/run_version_1", "run")
+    assert run(["export", earlier_run, "--to", "model"]) == 0
+    assert run(["predict", "model", "graph", "--to", to]) == 2
+    assert complaint in capsys.readouterr().err
+    assert Path("graph/nodes.csv").read_bytes() == (customers / "nodes.csv").read_bytes()
+    assert run(["export", earlier_run, "--model", "sgc", "--to", "model"]) == 2
+    assert "--arch sgc" in capsys.readouterr().err
+
+
 def test_settings_come_from_the_environment(customers, capsys, monkeypatch):
     monkeypatch.setenv("PASCA_WORKERS", "-3")
     assert run(["search", str(customers)]) == 2
@@ -114,6 +137,8 @@ def test_space_files_as_people_save_them(tmp_path, name, text):
         (b"pre_steps: [1", "cannot be read"),
         (b"", "should hold fields"),
         ("pre_steps: 1".encode("utf-16"), "UTF-8"),
+        (b"pre_steps: 2\npre_steps: 3", "pre_steps twice"),
+        (b"weight_decay: [0,001]", "decimal comma"),
         (b"depth: 3", "no field 'depth'"),
         (b"pre_steps: 11", "cannot be 11"),
     ],

@@ -183,8 +183,9 @@ def predict(
     from pasca.deliver.model import load_model
     from pasca.deliver.tables import write_table
 
-    loaded = load_model(model)
-    tables = loaded.read(checked(GraphFiles, files | {"graph": graph}), reading)
+    loaded, sources = load_model(model), checked(GraphFiles, files | {"graph": graph})
+    _check_destination(to, sources)
+    tables = loaded.read(sources, reading)
     display.print_warnings(tables.report.warnings)
     write_table(loaded.predict(tables), to)
     display.print_predictions(tables.report.nodes, to, as_json)
@@ -212,6 +213,18 @@ def _read(graph: str | None, files: Given, reading: Given) -> "Graph":
     return read_graph(
         checked(GraphFiles, files | {"graph": graph}), checked(ImportOptions, reading)
     )
+
+
+def _check_destination(to: Path, sources: GraphFiles) -> None:
+    from pasca.graph.load import find_files
+
+    if to.suffix.lower() in (".xlsx", ".xls", ".json", ".jsonl", ".tsv", ".gz"):
+        raise InputError(f"Predictions are written as .csv or .parquet, not as {to.suffix}.")
+    is_public = sources.graph is not None and not Path(sources.graph).expanduser().exists()
+    if to.expanduser().exists() and not is_public:
+        tables = (path for paths in find_files(sources).values() for path in paths)
+        if any(map(to.expanduser().samefile, tables)):
+            raise InputError(f"{to} is one of the graph's own tables: give --to another name.")
 
 
 def _start(job_type: str, spec: Any, graph: "Graph", placement: Placement, as_json: bool) -> None:

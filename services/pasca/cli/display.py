@@ -61,11 +61,13 @@ def print_outcome(outcome: SearchOutcome | TrainOutcome, run: Path) -> None:
         retrained = {model.id: model for model in outcome.finalists} | outcome.baselines
         if retrained:
             _print_means(f"Finalists and baselines: mean {metric} over fresh seeds", retrained)
+        elif outcome.stopped_by == "time_limit":
+            _say("\nNo model was retrained, or compared with the baselines.")
         _say(f"\nReport: {argument(run / 'report.html')}")
     if not outcome.timed_alone:
         print_warnings(["Some latencies are estimates: timing them alone did not finish."])
     _say(f"Best:   {_described(outcome.best)}")
-    _say(f"Export: pasca export {argument(run)} --to model")
+    _say(f"Export: pasca export {argument(run)} --to {argument(run / 'model')}")
 
 
 def print_export(record: ModelRecord, destination: Path) -> None:
@@ -81,13 +83,13 @@ def print_predictions(nodes: int, destination: Path, as_json: bool) -> None:
 
 def _print_front(outcome: SearchOutcome, metric: str) -> None:
     shown = [name for name in _HEADINGS if name in outcome.objectives]
-    headings = ["Val\nerror", "Test\nscore", *(_HEADINGS[name] for name in shown)]
+    headings = ["Val\nerror", "Test\nerror", *(_HEADINGS[name] for name in shown)]
     table = _table(f"The front: error is 1 - {metric}", headings)
     for model in outcome.front:
         table.add_row(
             model.id,
             f"{model.objective('error'):.3f}",
-            _score(model.test_score),
+            _score(None if model.test_score is None else 1 - model.test_score),
             *(_quantity(model, name) for name in shown),
             str(model.architecture),
             style="bold" if model.id == outcome.best.id else None,

@@ -67,7 +67,7 @@ def _flag(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
     choices = [choice for kind in kinds if get_origin(kind) is Literal for choice in get_args(kind)]
     description, default = field.description or "", field.default
     if choices and name not in _METAVARS:
-        description += f" One of: {' '.join(choices)}."
+        description += f" One of: {', '.join(c if len(c) > 1 else repr(c) for c in choices)}."
     if type(default) in (int, str) and default != name:
         description += f" Default: {default}."
     option = typer.Option(

@@ -17,6 +17,7 @@ class Row(NamedTuple):
     counts: list[int]
     nodes: int
     right: int
+    predicted: int
 
 
 class Mistake(NamedTuple):
@@ -62,8 +63,8 @@ def confusion(model: Model, graph: Graph) -> Confusion:
     return Confusion(
         part=part,
         rows=[
-            Row(name, row, sum(row), hits)
-            for name, row, hits in zip(names, counts.tolist(), right.tolist(), strict=True)
+            Row(name, row, sum(row), int(right[place]), int(counts[:, place].sum()))
+            for place, (name, row) in enumerate(zip(names, counts.tolist(), strict=True))
         ],
         others=others,
         mistakes=[

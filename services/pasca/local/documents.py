@@ -1,6 +1,7 @@
 """Space files and architecture files."""
 
 import json
+import re
 import tomllib
 from collections.abc import Mapping
 from os import PathLike
@@ -47,13 +48,28 @@ def _fields(given: Given, names: str) -> dict[str, Any]:
     path = Path(given).expanduser()
     if not path.is_file():
         raise InputError(f"{str(given)!r} is neither a file nor one of {names}.")
-    parse = {".json": json.loads, ".toml": tomllib.loads}.get(path.suffix.lower(), yaml.safe_load)
+    parse = {".json": json.loads, ".toml": tomllib.loads}.get(path.suffix.lower(), _parse_yaml)
     try:
         fields = parse(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text: save it again as UTF-8.") from None
     except (OSError, ValueError, yaml.YAMLError) as error:
-        raise InputError(f"{path} cannot be read: {' '.join(str(error).split())}") from None
+        reason = " ".join(str(error).replace('"<unicode string>", ', "").split())
+        raise InputError(f"{path} cannot be read: {reason}") from None
     if not isinstance(fields, dict):
         raise InputError(f"{path} should hold fields and their values, such as pre_steps: 2.")
     return {str(name).strip().lower().replace("-", "_"): value for name, value in fields.items()}
+
+
+def _parse_yaml(text: str) -> Any:
+    """Refuses two slips that YAML would read without complaint."""
+    root = yaml.compose(text, yaml.SafeLoader)
+    seen = set()
+    for name, given in root.value if isinstance(root, yaml.MappingNode) else ():
+        if str(name.value) in seen:
+            raise ValueError(f"it gives {name.value} twice.")
+        seen.add(str(name.value))
+        items = given.value if isinstance(given, yaml.SequenceNode) else ()
+        if any(re.fullmatch(r"0\d+", str(item.value)) for item in items):
+            raise ValueError(f"{name.value} seems to have a decimal comma; write 0.01, not 0,01.")
+    return yaml.safe_load(text)

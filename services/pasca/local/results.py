@@ -1,5 +1,6 @@
 """What a finished job leaves in its run, and taking a model out of it."""
 
+import shlex
 import shutil
 from collections.abc import Container, Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ from pasca.errors import InputError
 from pasca.jobs.context import Task
 from pasca.jobs.search.selection import ranked, within
 from pasca.jobs.training.trainer import models_of, task_key, timings_of, trial_number, with_timings
-from pasca.server.home import Home
+from pasca.server.home import RESULTS, Home
 from pasca.server.ledger import Job
 from pasca.sgap.architecture import Design
 from pasca.sgap.records import ModelRecord, Outcome, SearchOutcome, TrainOutcome
@@ -47,7 +48,7 @@ def write_results(home: Home, job: Job) -> None:
         best = Model(*_bundle(home, job, outcome, outcome.best))
         models = [model for models in scored.values() for model in models]
         write_report(folder / "report.html", outcome, models, home.graph(job.spec["dataset"]), best)
-    for name in ("front.csv", "trials.csv", "report.html"):
+    for name in RESULTS:
         if (folder / name).exists():
             shutil.copyfile(folder / name, home.path / name)
 
@@ -66,7 +67,8 @@ def export_model(
         named = job_id or (model_id or "").partition("-")[0]
         job = home.ledger.job(named) if named in home.ledger.job_ids() else home.latest_job()
         if job.result is None:
-            raise InputError(f"The job in {run} has not finished: go on with pasca resume.")
+            command = shlex.join(["pasca", "resume", str(run)])
+            raise InputError(f"The job has not finished: go on with {command}.")
         outcome = outcome_of(job)
         record = _choose(outcome, model_id, max_latency_ms)
         write_bundle(destination, *_bundle(home, job, outcome, record))
@@ -78,6 +80,11 @@ def _choose(outcome: Outcome, model_id: str | None, max_latency_ms: float | None
     offered: Sequence[ModelRecord] = [outcome.best]
     if isinstance(outcome, SearchOutcome):
         offered = [*outcome.finalists, *outcome.front]
+        for name, baseline in outcome.baselines.items():
+            if model_id in (name, baseline.id):
+                raise InputError(
+                    f"A search keeps no weights for its baselines: use pasca train --arch {name}."
+                )
     if model_id is not None:
         if named := [model for model in offered if model.id == model_id]:
             return named[0]

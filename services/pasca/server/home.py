@@ -12,6 +12,8 @@ from pasca.graph.storage import open_graph, save_graph
 from pasca.server.ledger import Job, Ledger
 
 LEDGER = "ledger.sqlite"
+RESULTS = ("front.csv", "trials.csv", "report.html")
+_WRITTEN = (*RESULTS, "workers.log", "datasets", "jobs", "hop-cache")
 
 
 class Home:
@@ -19,8 +21,13 @@ class Home:
 
     def __init__(self, path: Path, *, own: bool, create: bool = False) -> None:
         self.path = path.expanduser().absolute()
-        if not create and not (self.path / LEDGER).is_file():
-            raise InputError(f"{path} is not a run: it has no {LEDGER}.")
+        if not (self.path / LEDGER).is_file():
+            if not create:
+                raise InputError(f"{path} is not a run: it has no {LEDGER}.")
+            if taken := [name for name in _WRITTEN if (self.path / name).exists()]:
+                raise InputError(
+                    f"{path} has a {taken[0]} that a run would write over: choose another folder."
+                )
         self._lock = FileLock(self.path / "owner.lock")
         if own:
             try:
