@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from pasca.cli.inspection import plain
+from pasca.graph.names import counted
 from pasca.sgap.records import ModelRecord, ObjectiveName, SearchOutcome, TrainOutcome
 
 out = Console(highlight=False, markup=False, emoji=False)
@@ -49,12 +50,12 @@ def print_outcome(outcome: SearchOutcome | TrainOutcome, run: Path) -> None:
         f" of class {outcome.positive}" * (outcome.best.threshold is not None)
     )
     if isinstance(outcome, TrainOutcome):
-        _print_means(f"Mean {metric} over {_count(outcome.seeds, 'seed')}", {"": outcome.best})
+        _print_means(f"Mean {metric} over {counted(outcome.seeds, 'seed')}", {"": outcome.best})
     else:
         failed = f" ({outcome.failed_trials} failed)" * bool(outcome.failed_trials)
         _say(
-            f"\n{_count(outcome.trials, 'trial')}{failed} scored "
-            f"{_count(outcome.architectures, 'architecture')}."
+            f"\n{counted(outcome.trials, 'trial')}{failed} scored "
+            f"{counted(outcome.architectures, 'architecture')}."
             + _EARLY_ENDS.get(outcome.stopped_by, "")
         )
         _print_front(outcome, metric)
@@ -78,7 +79,7 @@ def print_predictions(nodes: int, destination: Path, as_json: bool) -> None:
     if as_json:
         print(json.dumps({"nodes": nodes, "to": str(destination)}))
     else:
-        _say(f"Wrote predictions for {_count(nodes, 'node')} to {argument(destination)}")
+        _say(f"Wrote predictions for {counted(nodes, 'node')} to {argument(destination)}")
 
 
 def _print_front(outcome: SearchOutcome, metric: str) -> None:
@@ -142,7 +143,3 @@ def _score(score: float | None, deviation: float | None = None) -> str:
 def _quantity(model: ModelRecord, name: ObjectiveName) -> str:
     value = model.objective(name) / (1e6 if name == "cost" else 1)
     return f"{value:,.0f}" if value >= 100 or name == "parameters" else f"{value:.2f}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + "s" * (number != 1)

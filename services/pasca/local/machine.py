@@ -3,10 +3,10 @@
 import shutil
 
 import joblib
-import psutil
 
 from pasca.errors import InputError
 from pasca.graph.graph import TRAIN, VAL, Graph
+from pasca.graph.limits import available_memory
 
 _MOST_DEFAULT_WORKERS = 8
 _IDLE_WORKER_BYTES = 600 * 10**6
@@ -34,5 +34,5 @@ def default_workers(graph: Graph, trainings: int) -> int:
     nodes, width = graph.features.shape
     rows = len(graph.rows(TRAIN)) + len(graph.rows(VAL))
     each = _IDLE_WORKER_BYTES + 4 * (_COPIES_OF_ROWS * rows * width + _ACTIVATION_COLUMNS * nodes)
-    fitting = int(psutil.virtual_memory().available // each)
+    fitting = available_memory() // each
     return max(1, min(usable_cores(), _MOST_DEFAULT_WORKERS, fitting, trainings))

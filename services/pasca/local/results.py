@@ -93,7 +93,7 @@ def _choose(outcome: Outcome, model_id: str | None, max_latency_ms: float | None
         )
     if max_latency_ms is None:
         return outcome.best
-    if max_latency_ms > 0 and (fast_enough := within(offered, max_latency_ms)):
+    if fast_enough := within(offered, max_latency_ms):
         return fast_enough[0]
     fastest = min(model.latency_ms for model in offered)
     raise InputError(

@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 GraphAggregator = Literal["aug_na", "ppr_0.1", "ppr_0.2", "ppr_0.3", "triangle", "symmetric"]
 MessageAggregator = Literal["none", "mean", "max", "concat", "weighted", "adaptive"]
 FeatureScaling = Literal["none", "row", "standard"]
+# One post-processing: its aggregator and its steps.
+Post = tuple[GraphAggregator, int]
 
 MAX_STEPS = 10
 Steps = Annotated[int, Field(ge=0, le=MAX_STEPS)]

@@ -5,12 +5,10 @@ from collections.abc import Collection, Iterator
 from torch import Tensor
 
 from pasca.sgap.aggregators import HOPS
-from pasca.sgap.architecture import GraphAggregator
+from pasca.sgap.architecture import Post
 from pasca.sgap.inference import renormalised
 from pasca.sgap.messages import restarted_hop
 from pasca.sgap.operators import Operators
-
-Post = tuple[GraphAggregator, int]
 
 
 def sweep_post_processing(

@@ -19,7 +19,9 @@ def ranked(models: Iterable[ModelRecord]) -> list[ModelRecord]:
 
 
 def within(models: Iterable[ModelRecord], max_latency_ms: float | None) -> list[ModelRecord]:
-    return [model for model in models if model.latency_ms <= (max_latency_ms or np.inf)]
+    return [
+        model for model in models if max_latency_ms is None or model.latency_ms <= max_latency_ms
+    ]
 
 
 def front_of(

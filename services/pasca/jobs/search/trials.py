@@ -11,9 +11,9 @@ from pasca.errors import JobFailedError
 from pasca.jobs.context import Progress, Task
 from pasca.jobs.search.selection import contenders, within
 from pasca.jobs.search.spec import SearchSpec
-from pasca.jobs.training.trainer import Post, Trainer, models_of, trial_number
+from pasca.jobs.training.trainer import Trainer, models_of, trial_number
 from pasca.jobs.waiting import seconds_left
-from pasca.sgap.architecture import Design
+from pasca.sgap.architecture import Design, Post
 from pasca.sgap.cost import Shape, forward_cost, parameter_count, post_cost
 from pasca.sgap.latency import one_thread
 from pasca.sgap.records import ModelRecord, ObjectiveName

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from pasca.sgap.architecture import Design, GraphAggregator
+from pasca.sgap.architecture import Design, GraphAggregator, Post
 from pasca.sgap.metrics import Metric
 
 
@@ -18,7 +18,7 @@ class TrainTask(BaseModel):
 
     dataset: str
     design: Design
-    posts: list[tuple[GraphAggregator, int]]
+    posts: list[Post]
     seed: int
     metric: Metric
     positive: int | None

@@ -13,11 +13,9 @@ from pasca.jobs.training.goal import Goal
 from pasca.jobs.training.spec import TrainingSpec
 from pasca.jobs.training.tasks import MeasureTask, TimeTask, TrainResult, TrainTask
 from pasca.jobs.waiting import gather, gather_all
-from pasca.sgap.architecture import Architecture, Design, GraphAggregator
+from pasca.sgap.architecture import Architecture, Design, GraphAggregator, Post
 from pasca.sgap.cost import Shape
 from pasca.sgap.records import ModelRecord, SeedSummary
-
-Post = tuple[GraphAggregator, int]
 
 
 def models_of(job_id: str, task: Task) -> list[ModelRecord]:
