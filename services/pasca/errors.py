@@ -15,3 +15,15 @@ class StoreUnavailableError(PascaError):
 
 class JobFailedError(PascaError):
     """A job ended without a result."""
+
+
+class NotFoundError(InputError):
+    """There is no job, data set, model or file of that name."""
+
+
+class ConflictError(InputError):
+    """The request does not fit the present state, such as deleting a data set that is in use."""
+
+
+class UnavailableError(PascaError):
+    """A server cannot be reached, or is at one of its limits. The same request may work later."""

@@ -1,20 +1,27 @@
 """What a job may ask of the server, and what a task may ask of its worker."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from pasca.errors import PascaError
+from pasca.validation import Seconds
 
 if TYPE_CHECKING:
+    from concurrent.futures import Future
+
     import numpy as np
 
-    from pasca.graph.graph import Graph
+    from pasca.jobs.datasets import Datasets
     from pasca.store import MessageStore
 
 State = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+DatasetKind = Literal["graph", "triples", "checkpoint"]
+
+MAX_WORKERS = 256
 
 
 class JobSpec(BaseModel):
@@ -22,13 +29,30 @@ class JobSpec(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
+    # The module with `check(spec, dataset, datasets)` and `run(spec, job)`, imported late.
+    runner: ClassVar[str]
+    reads: ClassVar[DatasetKind] = "graph"
+    # If not, a local run starts Ray only once the job waits for a task.
+    always_needs_workers: ClassVar[bool] = True
+
     seed: int = Field(0, ge=0, lt=2**63, description="The seed of every random choice.")
     device: Literal["auto", "cpu", "cuda"] = Field("auto", description="Where models run.")
+    workers_per_trial: int = Field(
+        1, ge=1, le=MAX_WORKERS, description="Workers that share one training."
+    )
+    trial_timeout: Seconds | None = Field(
+        None, gt=0, description="Fail a training that runs for longer than, say, 30m."
+    )
 
     @property
     def most_tasks(self) -> int:
-        """How many workers the job could keep busy."""
+        """How many tasks the job could run at once."""
         return 1
+
+    @property
+    def other_datasets(self) -> dict[str, tuple[str, DatasetKind]]:
+        """By field, the id and the kind of each further data set that the job reads."""
+        return {}
 
 
 class Progress(BaseModel):
@@ -55,8 +79,28 @@ class Task:
         return self.state in ("succeeded", "failed")
 
 
+@dataclass(frozen=True)
+class JobRecord:
+    """A job that has stopped. Its runner may have a `write_results(record)`, to fill `folder`."""
+
+    id: str
+    state: State
+    spec: Mapping[str, Any]
+    result: Mapping[str, Any] | None
+    tasks: Sequence[Task]
+    dataset: str
+    datasets: "Datasets"
+    folder: Path
+    # Holds a file for each task whose artefact is kept, named by the task's key.
+    artefacts: Path
+
+
 class StoppedError(PascaError):
     """Raised inside a job or a task that is no longer wanted."""
+
+
+class TeamBrokenError(PascaError):
+    """A process that a task's workers share was lost. The task restarts from its checkpoint."""
 
 
 class JobContext(Protocol):
@@ -67,15 +111,30 @@ class JobContext(Protocol):
 
     id: str
     dataset: str
-    graph: "Graph"
-    workers: int
+    datasets: "Datasets"
+    # The files directly in it are the job's results, which users can download.
+    folder: Path
+
+    @property
+    def workers(self) -> int:
+        """How many trials can run at once, as of now."""
+
+    @property
+    def worker_memory(self) -> int:
+        """The least memory budget of a worker, in bytes."""
 
     @property
     def tasks(self) -> Mapping[str, Task]:
         """The job's tasks as of the last `wait`, in the order submitted."""
 
-    def submit(self, key: str, kind: str, spec: BaseModel, *, alone: bool = False) -> None:
-        """Queue a task, unless its key exists. No other task runs beside one that is `alone`."""
+    def submit(
+        self, key: str, kind: str, spec: BaseModel, *, alone: bool = False, is_trial: bool = False
+    ) -> None:
+        """Queue a task, unless its key exists.
+
+        One that is `alone` has its machine to itself. A trial runs on a team of the spec's
+        `workers_per_trial`, and within its `trial_timeout`.
+        """
 
     def wait(self, seconds: float) -> None:
         """Refresh `tasks`, waiting at most this long for one to end."""
@@ -86,23 +145,68 @@ class JobContext(Protocol):
     def elapsed(self) -> float:
         """Seconds that the job has run, over all restarts."""
 
-    def publish(self, progress: Progress) -> None: ...
+    def publish(self, progress: Progress) -> None:
+        """Like `wait`, this raises StoppedError once the job is cancelled."""
 
     def artefacts(self) -> set[str]:
         """The keys of the tasks whose artefacts are kept."""
 
+    def artefact(self, key: str) -> Path: ...
+
     def discard_artefacts(self, keys: Iterable[str]) -> None: ...
+
+
+class Shared(Protocol):
+    """An object in a process of its own. Its methods run one at a time, and must not block."""
+
+    def call(self, method: str, *arguments: Any) -> "Future[Any]":
+        """The future raises TeamBrokenError if the process was lost."""
+
+
+class Team(Protocol):
+    """The workers of one lease, which all run the task's handler.
+
+    The result of rank 0 is the task's, and ends the lease. An error of any rank fails the task.
+    """
+
+    @property
+    def rank(self) -> int: ...
+
+    @property
+    def size(self) -> int: ...
+
+    def share(self, name: str, make: Callable[[], object]) -> Shared:
+        """The lease's one object of this name. Rank 0 makes it; the others wait for that."""
 
 
 class TaskContext(Protocol):
     device: str
-    store: "MessageStore"
+    # Bytes that a task may hold, beyond what the idle worker does.
+    memory: int
     # For what a worker keeps between tasks.
     memo: dict[str, Any]
 
-    def read_array(self, dataset: str, name: str) -> "np.ndarray": ...
+    @property
+    def store(self) -> "MessageStore": ...
+
+    @property
+    def team(self) -> Team: ...
+
+    def read_array(self, dataset: str, name: str, rows: slice | None = None) -> "np.ndarray": ...
 
     def upload(self, artefact: bytes) -> None: ...
 
+    def download(self, key: str) -> bytes:
+        """The artefact of another task of the job."""
+
     def check(self) -> None:
-        """Raise StoppedError if the lease has ended."""
+        """Raise StoppedError if the lease has ended. A task that then goes on is killed."""
+
+    def offer_checkpoint(self, state: Callable[[], bytes]) -> None:
+        """Rank 0 calls this wherever the task could resume. It is cheap unless one is due.
+
+        If the worker is wanted elsewhere, this saves the state and raises StoppedError.
+        """
+
+    def last_checkpoint(self) -> bytes | None:
+        """What an earlier lease of this task saved."""

@@ -1,13 +1,30 @@
-"""A graph as named arrays, the form in which it travels to workers."""
+"""Imported data sets of every kind, and the named arrays in which they travel to workers."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+from pasca.errors import NotFoundError
+from pasca.graph import storage
 from pasca.graph.graph import Graph
+from pasca.jobs.context import DatasetKind
 
 _CSR_PARTS = ("data", "indices", "indptr")
+_MOST_OPEN = 16
+
+
+def store_prefix(dataset: str) -> str:
+    """What every key of a data set's entries in the message store starts with.
+
+    Raise the version when what a key stands for is computed differently.
+    """
+    return f"v1/{dataset}/"
 
 
 def graph_arrays(graph: Graph) -> dict[str, np.ndarray]:
@@ -31,3 +48,52 @@ def csr_names(name: str) -> list[str]:
 
 def read_csr(name: str, read: Callable[[str], np.ndarray], shape: tuple[int, int]) -> sp.csr_array:
     return sp.csr_array(tuple(map(read, csr_names(name))), shape=shape)
+
+
+@dataclass(frozen=True)
+class Format:
+    """How one kind of data set is stored: a folder named by its content, with a JSON manifest."""
+
+    type: type
+    manifest: str  # Its "report" is the import report.
+    save: Callable[[Any, Path], str]
+    open: Callable[[Path], Any]
+    arrays: Callable[[Any], Mapping[str, np.ndarray]]
+
+
+FORMATS: dict[DatasetKind, Format] = {
+    "graph": Format(Graph, storage.MANIFEST, storage.save_graph, storage.open_graph, graph_arrays),
+}
+
+
+class Datasets:
+    """The data sets in a folder. They never change, so the latest few stay open."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.open = lru_cache(_MOST_OPEN)(self._open)
+
+    def save(self, data: object) -> str:
+        (stored,) = (form for form in FORMATS.values() if isinstance(data, form.type))
+        return stored.save(data, self.folder)
+
+    def kind(self, dataset: str) -> DatasetKind:
+        if dataset.isascii() and dataset.isalnum() and len(dataset) <= 64:
+            for kind, stored in FORMATS.items():
+                if (self.folder / dataset / stored.manifest).is_file():
+                    return kind
+        raise NotFoundError(f"There is no data set {dataset[:80]!r}.")
+
+    def report(self, dataset: str) -> dict[str, Any]:
+        manifest = self.folder / dataset / FORMATS[self.kind(dataset)].manifest
+        return dict(json.loads(manifest.read_bytes())["report"])
+
+    def graph(self, dataset: str) -> Graph:
+        graph: Graph = self.open(dataset)
+        return graph
+
+    def arrays(self, dataset: str) -> Mapping[str, np.ndarray]:
+        return FORMATS[self.kind(dataset)].arrays(self.open(dataset))
+
+    def _open(self, dataset: str) -> Any:
+        return FORMATS[self.kind(dataset)].open(self.folder / dataset)
