@@ -1,0 +1,52 @@
+"""What a job type says of its trials, so that fronts, events and plots need not know the type.
+
+A runner that has trials offers these functions, all of which take documents from the ledger:
+
+    measures_of(spec) -> Sequence[Measure]
+    trial_of(job_id, spec, task) -> TrialView | None    for an ended task; None if it is no trial
+    retimed_by(task) -> Mapping[str, float]             optional: exact `latency_ms` by model id
+
+Its result may list models under `front`, `finalists`, `baselines` (by name) and `best`.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+Choice = str | float | bool
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A field of a model's document, by which models are compared. Never a test score.
+
+    A job's first measure is its score, which is better when higher. The others are expenses:
+    better when lower, and drawn on a logarithmic axis. Ties go to the earlier expense.
+    """
+
+    field: str
+    label: str
+    unit: str = ""
+    # Whether the front is taken over it.
+    optimised: bool = True
+    # A model past this expense is on no front.
+    limit: float | None = None
+
+
+@dataclass(frozen=True)
+class TrialView:
+    """One training, and the models that came of it. A failed one has no values."""
+
+    number: int  # From 1, and unique within the job.
+    choices: Mapping[str, Choice]
+    # By each measure's field, a value for each model.
+    values: Mapping[str, Sequence[float]]
+    # The document of the model at a position. It is called for a few models of many thousands.
+    model: Callable[[int], dict[str, Any]]
+    # A row's first field is the step, such as `epoch`. Fields named *loss share an axis.
+    curve: Sequence[Mapping[str, float]] = ()
+
+
+def model_id(job_id: str, task_key: str, position: int = 0) -> str:
+    """The `id` that a model's document must have."""
+    return f"{job_id}-{task_key}-m{position}"
