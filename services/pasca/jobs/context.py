@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 from pydantic import BaseModel, ConfigDict, Field
 
 from pasca.errors import PascaError
+from pasca.parallel.team import Shared as Shared
+from pasca.parallel.team import Team as Team
 from pasca.validation import Seconds
 
 if TYPE_CHECKING:
-    from concurrent.futures import Future
-
     import numpy as np
 
     from pasca.jobs.datasets import Datasets
@@ -154,29 +154,6 @@ class JobContext(Protocol):
     def artefact(self, key: str) -> Path: ...
 
     def discard_artefacts(self, keys: Iterable[str]) -> None: ...
-
-
-class Shared(Protocol):
-    """An object in a process of its own. Its methods run one at a time, and must not block."""
-
-    def call(self, method: str, *arguments: Any) -> "Future[Any]":
-        """The future raises TeamBrokenError if the process was lost."""
-
-
-class Team(Protocol):
-    """The workers of one lease, which all run the task's handler.
-
-    The result of rank 0 is the task's, and ends the lease. An error of any rank fails the task.
-    """
-
-    @property
-    def rank(self) -> int: ...
-
-    @property
-    def size(self) -> int: ...
-
-    def share(self, name: str, make: Callable[[], object]) -> Shared:
-        """The lease's one object of this name. Rank 0 makes it; the others wait for that."""
 
 
 class TaskContext(Protocol):
