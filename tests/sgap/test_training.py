@@ -9,7 +9,7 @@ from pasca.sgap.architecture import Settings
 from pasca.sgap.metrics import Scorer
 from pasca.sgap.network import Network
 from pasca.sgap.operators import dense_product
-from pasca.sgap.training import STEPS_BETWEEN_CHECKS, DivergedError, Examples, _adam, fit
+from pasca.sgap.training import STEPS_BETWEEN_CHECKS, DivergedError, Examples, _Adam, fit
 from tests.sgap.reference import design_of
 
 
@@ -143,7 +143,7 @@ def test_the_fused_step_is_adam():
     x, start = torch.randn(2, 30, 30, generator=torch.Generator().manual_seed(0))
     ours, theirs = (start[:, :4].clone().contiguous().requires_grad_() for _ in range(2))
     descend, optimiser = (
-        _adam([ours], settings),
+        _Adam([ours], settings).descend,
         torch.optim.Adam([theirs], 0.05, weight_decay=0.01),
     )
     for _ in range(5):

@@ -1,0 +1,39 @@
+"""An SGAP network on parameter servers: the epochs and checks of one worker, shared out."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pasca.parallel.shard import Plan
+from pasca.parallel.training import TeamTraining
+from pasca.sgap.training import Examples, Learner
+
+
+def plan_of(learner: Learner) -> Plan:
+    return Plan(learner.steps, learner.check_every, learner.settings.weight_decay)
+
+
+def train_in_team(
+    learner: Learner, training: TeamTraining, seed: int, between: Callable[[], None]
+) -> None:
+    """`seed` is the same on every rank, so that each epoch's batches cover each row once."""
+    train = learner.train
+
+    @lru_cache(maxsize=1)
+    def batches(epoch: int) -> tuple[Tensor, ...]:
+        order = np.random.default_rng([seed, epoch]).permutation(len(train))
+        return train.batches(torch.from_numpy(order), learner.epoch_steps)
+
+    def batch(step: int) -> Examples:
+        epoch, place = divmod(step, learner.epoch_steps)
+        return train.examples if learner.epoch_steps == 1 else train.take(batches(epoch)[place])
+
+    def learn(examples: Examples) -> float:
+        loss = learner.loss(examples)
+        loss.backward()
+        return loss.item()
+
+    training.train(batch, learn, lambda _: learner.settings.learning_rate, learner.check, between)

@@ -1,0 +1,83 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pasca.parallel.shard import Plan, Push, Reply, Shard
+
+START = np.linspace(-1, 1, 6, dtype=np.float32)
+
+
+def shard(bound=2, **plan):
+    plan = Plan(**{"steps": 20, "review_every": 5} | plan)
+    return Shard(plan, bound, Shard.first_state(START, 2, bound), [], 0)
+
+
+def push(server, step, version, gradient=START, rate=0.1, rank=0):
+    message = list(Push(step, version, rate, float(step), gradient.tobytes()))
+    return Reply(*server.exchange(rank, 0, 0, -1, message))
+
+
+def weights(data):
+    return np.frombuffer(data, np.float32)
+
+
+@pytest.mark.parametrize(("decoupled", "rival"), [(False, "Adam"), (True, "AdamW")])
+def test_the_updates_are_torchs_under_a_schedule(decoupled, rival):
+    server = shard(weight_decay=0.3, decoupled=decoupled)
+    theirs = torch.tensor(START, requires_grad=True)
+    optimiser = getattr(torch.optim, rival)([theirs], weight_decay=0.3)
+    for step, gradient in enumerate(np.random.default_rng(0).normal(size=(8, 6)).astype("f4")):
+        rate = optimiser.param_groups[0]["lr"] = 0.1 / (1 + step)
+        theirs.grad = torch.tensor(gradient)
+        optimiser.step()
+        reply = push(server, step, step, gradient, rate)
+    np.testing.assert_allclose(weights(reply.weights), theirs.detach(), atol=1e-6)
+
+
+@given(st.lists(st.integers(0, 9), min_size=1, max_size=30))
+def test_pushes_apply_once_in_whatever_order_and_however_often(steps):
+    repeated, once = shard(bound=10), shard(bound=10)
+    replies = [push(repeated, step, 0, START + step) for step in steps]
+    expected = [push(once, step, 0, START + step) for step in dict.fromkeys(steps)]
+    assert all(reply.applied for reply in replies)
+    assert replies[-1] == expected[-1]
+    assert replies[-1].version == len(set(steps))
+
+
+def test_a_push_past_the_bound_is_rejected_and_may_come_again():
+    server = shard(bound=2)
+    *_, last, late = [push(server, step, version=0) for step in range(4)]
+    assert last.applied
+    assert late == last._replace(applied=False)
+    assert push(server, 3, version=3, rank=1).version == 4
+    pushes, rejected = server.stop()
+    assert (pushes.tolist(), rejected) == ([[1, 1, 1], [1, 0, 0]], 1)
+
+
+def test_a_repeated_call_is_dealt_the_same_steps():
+    server = shard()
+    calls = [(0, 0), (0, 0), (1, 0), (0, 1)]
+    dealt = [Reply(*server.exchange(rank, call, 2, -1, None)).steps for rank, call in calls]
+    assert dealt == [[0, 1], [0, 1], [2, 3], [4, 5]]
+
+
+def test_workers_run_at_most_two_rounds_ahead_of_the_reviews():
+    server = shard(steps=12)
+    assert Reply(*server.exchange(1, 0, 99, -1, None)).steps == list(range(10))
+    replies = [push(server, step, step) for step in range(10)]
+    assert server.review() == [replies[4].weights, 4.0]
+    assert Reply(*server.exchange(1, 1, 99, -1, None)).steps == [10, 11]
+
+
+def test_weights_that_the_caller_has_are_not_sent():
+    assert not Reply(*shard().exchange(0, 0, 0, 0, None)).weights
+
+
+def test_a_server_starts_without_torch_or_ray():
+    code = "import sys, pasca.parallel.shard; print({'torch', 'ray', 'pydantic'} & {*sys.modules})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
