@@ -1,35 +1,61 @@
-"""The process that holds a local Ray and its workers: `python -m pasca.cluster.host`.
+"""The process behind a `Pool`: a Ray driver, on a node of its own, that owns the workers."""
 
-It reads a `PoolPlan` from its first line of input, and cleans up when its input closes. That
-happens however its parent ends, so not even `kill -9` leaves a process behind.
-"""
-
-import os
-import sys
+import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from ipaddress import ip_address
+from pathlib import Path
 
-from pasca.cluster.local_ray import local_ray
+from pasca.cluster.head import Head, own_address
+from pasca.cluster.local_ray import private_node
+from pasca.cluster.placement import private_capacity
 from pasca.cluster.plan import PoolPlan
+from pasca.cluster.ray_node import RayNode
+from pasca.cluster.tied import run_tied
+from pasca.errors import InputError
+
+_WATCH_SECONDS = 0.5
 
 
-def main() -> None:
-    plan = PoolPlan.model_validate_json(sys.stdin.readline())
-    stop = threading.Event()
+def host_workers(orders: str, folder: Path, stop: threading.Event) -> None:
+    plan = PoolPlan.model_validate_json(orders)
+    head = Head.find(plan.ray) if plan.ray else None
+    if head:
+        # A driver needs a node beside it. Another's might leave, and take every worker along.
+        address = own_address(head.address, plan.node_address)
+        node = RayNode(folder, head.token, address, cpus=0, gpus=0, head=head.address)
+    else:
+        node = private_node(folder, *private_capacity(plan))
+    node.connect()
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    if head:
+        _check_reach(address)
+    from pasca.cluster.reconciler import Reconciler
 
-    def stop_when_input_closes() -> None:
-        os.read(sys.stdin.fileno(), 1)
-        stop.set()
+    # Calls to Ray hang while the head is lost, so the thread that watches it makes none.
+    reconciling = ThreadPoolExecutor().submit(Reconciler(plan).run)
+    try:
+        while not stop.wait(_WATCH_SECONDS):
+            if head:
+                head.check()
+            node.check()
+            if reconciling.done():
+                reconciling.result()
+    finally:
+        if head:
+            node.leave()  # Ray then ends the workers, since their owner is gone.
 
-    threading.Thread(target=stop_when_input_closes, daemon=True).start()
-    for library in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
-        os.environ[f"{library}_NUM_THREADS"] = str(plan.threads)
-    # OpenMP's idle threads spin for milliseconds, which starves the others on a busy machine.
-    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
-    with local_ray(cpus=plan.workers * plan.threads, gpus=plan.gpus):
-        from pasca.cluster.reconciler import keep_workers
 
-        keep_workers(plan, stop)
+def _check_reach(address: str) -> None:
+    import ray
+
+    others = [ip_address(node["NodeManagerAddress"]) for node in ray.nodes() if node["Alive"]]
+    if ip_address(address).is_loopback and (far := [a for a in others if not a.is_loopback]):
+        raise InputError(
+            f"The Ray node at {far[0]} cannot reach this machine at {address}: give --ray the "
+            "head's network address, or give --node-address."
+        )
 
 
 if __name__ == "__main__":
-    main()
+    run_tied(host_workers)

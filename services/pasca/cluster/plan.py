@@ -1,6 +1,5 @@
 """How many workers a pool has, and what each of them gets."""
 
-import math
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -22,7 +21,7 @@ class Slot(BaseModel):
     """One worker's share of its Ray node."""
 
     name: str
-    node: str
+    node: str  # Its IP address.
     device: Device = "cpu"
     threads: int = 1
     # Bytes that a task may hold, beyond what the idle worker does.
@@ -39,21 +38,7 @@ class PoolPlan(BaseModel):
     # None on a Ray cluster, to fill every slot.
     workers: int | None
     worker_memory: int | None = None
+    checkpoint_seconds: float = 60
     # What a private Ray on this machine gets.
     cores: int
     gpus: int
-
-    @property
-    def device(self) -> Device:
-        return "cuda" if self.gpus else "cpu"
-
-    @property
-    def threads(self) -> int:
-        """For each worker, so that together they use no more than the cores."""
-        return max(1, self.cores // (self.workers or self.cores))
-
-    @property
-    def gpu_share(self) -> float:
-        """The part of one GPU that a worker reserves. Ray counts in ten-thousandths."""
-        workers = self.workers or self.cores
-        return 10_000 // math.ceil(workers / self.gpus) / 10_000 if self.gpus else 0.0

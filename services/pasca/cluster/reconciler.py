@@ -1,40 +1,175 @@
-"""Keeping a worker actor in each of a pool's Ray slots."""
+"""Keeping a worker actor in every slot of every live Ray node."""
 
-import itertools
-import threading
-from typing import Any
+import logging
+import secrets
+import time
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
 
+import ray
+from ray import exceptions
+from ray._private.state import available_resources_per_node, state
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from pasca.cluster.actors import WorkerActor
 from pasca.cluster.link import ServerLink
-from pasca.cluster.plan import PoolPlan
-from pasca.cluster.worker import Worker
-from pasca.errors import JobFailedError
+from pasca.cluster.placement import Capacity, Layout, lay_out, spread
+from pasca.cluster.plan import PoolPlan, Slot
+from pasca.errors import JobFailedError, PascaError
+from pasca.rpc import Cause
 
-_POLL_SECONDS = 0.05
-_MOST_IDLE_DEATHS = 5
+logger = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.5
+# A worker that neither got a task nor lived this long has failed to start.
+_SETTLED_SECONDS = 120
+_MOST_FALSE_STARTS = 3
+_LONGEST_PAUSE_SECONDS = 300
+
+_Actor: Any = ray.remote(enable_task_events=False)(WorkerActor)
 
 
-def keep_workers(plan: PoolPlan, stop: threading.Event) -> None:
-    """Replace every worker that dies, until `stop`. Ray must be connected."""
-    import ray
+@dataclass
+class _Running:
+    slot: Slot
+    node: str
+    actor: Any  # An actor lives as long as its handle is held.
+    # A call that ends when the worker does.
+    watch: Any
+    started: float = field(default_factory=time.monotonic)
 
-    actor_class: Any = ray.remote(num_cpus=plan.threads, num_gpus=plan.gpu_share)(Worker)
-    link = ServerLink(plan.server, plan.token)
-    names = (f"worker-{number}" for number in itertools.count(1))
-    # An actor lives as long as its handle is held.
-    serving: dict[Any, tuple[str, Any]] = {}
-    idle_deaths = 0
-    while not stop.is_set():
-        while len(serving) < plan.workers:
-            actor = actor_class.remote(name := next(names), plan)
-            serving[actor.serve.remote()] = (name, actor)
-        for ended in ray.wait(list(serving), timeout=_POLL_SECONDS)[0]:
-            idle_deaths = 0 if link.bury(serving.pop(ended)[0]) else idle_deaths + 1
-            try:
-                ray.get(ended)
-            except ray.exceptions.RayError as error:
-                # A new worker would only raise the same exception, or crash in the same way.
-                has_raised = isinstance(error, ray.exceptions.RayTaskError) or (
-                    isinstance(error, ray.exceptions.RayActorError) and error.actor_init_failed
-                )
-                if has_raised or idle_deaths > _MOST_IDLE_DEATHS * plan.workers:
-                    raise JobFailedError(str(error).strip().splitlines()[-1]) from error
+
+@dataclass
+class _Record:
+    """How a node's latest workers have failed to start."""
+
+    false_starts: int = 0
+    retry_at: float = 0.0
+    reason: str = ""
+
+
+class Reconciler:
+    def __init__(self, plan: PoolPlan) -> None:
+        self._plan, self._link = plan, ServerLink(plan.server)
+        self._running: list[_Running] = []
+        self._records: defaultdict[str, _Record] = defaultdict(_Record)
+
+    def run(self) -> NoReturn:
+        """Raises once every node has shown that it cannot start a worker."""
+        while True:
+            nodes = _usable_nodes()
+            self._give_up_if_hopeless(nodes)
+            self._fill(nodes)
+            time.sleep(_POLL_SECONDS)
+            watches = [worker.watch for worker in self._running]
+            ended = set(ray.wait(watches, num_returns=len(watches), timeout=0)[0])
+            for worker in [worker for worker in self._running if worker.watch in ended]:
+                self._attend(worker)
+
+    def _give_up_if_hopeless(self, nodes: dict[str, Any]) -> None:
+        records = [self._records[node] for node in nodes]
+        if not self._running and records and all(map(_is_hopeless, records)):
+            raise JobFailedError(records[0].reason)
+
+    def _fill(self, nodes: dict[str, Any]) -> None:
+        layouts = {
+            node: lay_out(_capacity(info["Resources"]), self._plan)
+            for node, info in nodes.items()
+            if self._records[node].retry_at <= time.monotonic()
+        }
+        running = Counter(worker.node for worker in self._running)
+        slots = {node: layout.slots for node, layout in layouts.items()}
+        if self._plan.workers and len(self._running) < self._plan.workers and len(slots) > 1:
+            # An actor waits for CPUs that other programs hold, so nodes without any come last.
+            free = available_resources_per_node()
+            slots = dict(sorted(slots.items(), key=lambda s: -free.get(s[0], {}).get("CPU", 0)))
+        for node in spread(slots, running, self._plan.workers):
+            self._start(node, nodes[node]["NodeManagerAddress"], layouts[node])
+
+    def _start(self, node: str, address: str, layout: Layout) -> None:
+        slot = Slot(
+            name=f"worker-{secrets.token_hex(4)}",
+            node=address,
+            device=layout.device,
+            threads=layout.threads,
+            memory=layout.memory,
+        )
+        actor = _Actor.options(
+            num_cpus=layout.threads,
+            num_gpus=layout.gpu_share,
+            scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=False),
+        ).remote(slot.threads, slot.model_dump_json(), self._plan.model_dump_json())
+        self._running.append(_Running(slot, node, actor, actor.serve.remote()))
+
+    def _attend(self, worker: _Running) -> None:
+        error = None
+        try:
+            ray.get(worker.watch)
+        except exceptions.ActorUnavailableError:
+            # Out of reach is not dead. Ray soon learns which, and whether the node went too.
+            worker.watch = worker.actor.__ray_ready__.remote()
+            return
+        except exceptions.RayError as raised:
+            error = raised
+        self._running.remove(worker)
+        ray.kill(worker.actor)
+        cause = cause_of_death(error, has_node_left=worker.node not in _usable_nodes())
+        had_task = self._link.bury(worker.slot.name, cause)
+        logger.warning("%s on %s has ended: %s.", worker.slot.name, worker.slot.node, cause)
+        if had_task or time.monotonic() - worker.started > _SETTLED_SECONDS:
+            self._records.pop(worker.node, None)
+        elif error and cause != "preempted":
+            self._note_false_start(worker, error, cause)
+
+    def _note_false_start(self, worker: _Running, error: exceptions.RayError, cause: Cause) -> None:
+        record = self._records[worker.node]
+        if worker.started < record.retry_at:
+            return  # It started beside one that has been counted.
+        # A new worker would only raise the same exception.
+        record.false_starts += _MOST_FALSE_STARTS if _has_raised(error) else 1
+        pause = min(2**record.false_starts - 2, _LONGEST_PAUSE_SECONDS)
+        record.retry_at = time.monotonic() + pause
+        record.reason = f"No worker can start on {worker.slot.node}. {_explain(error, cause)}"
+        logger.warning("%s\n%s", error, record.reason)
+
+
+def cause_of_death(error: exceptions.RayError | None, has_node_left: bool) -> Cause:
+    if isinstance(error, exceptions.OutOfMemoryError) or "low on memory" in str(error):
+        return "memory"
+    is_unplaced = isinstance(error, exceptions.ActorUnschedulableError)
+    return "preempted" if has_node_left or is_unplaced or error is None else "crashed"
+
+
+def _explain(error: exceptions.RayError, cause: Cause) -> str:
+    if cause == "memory":
+        return "The machine is out of memory."
+    if not _has_raised(error):
+        return "Its process dies before it gets a task."
+    last_line = str(error).strip().splitlines()[-1]
+    kind, _, message = last_line.partition(": ")
+    return message if kind.startswith(PascaError.__module__) else last_line
+
+
+def _has_raised(error: exceptions.RayError) -> bool:
+    at_start = isinstance(error, exceptions.RayActorError) and error.actor_init_failed
+    return at_start or isinstance(error, exceptions.RayTaskError)
+
+
+def _is_hopeless(record: _Record) -> bool:
+    return record.false_starts >= _MOST_FALSE_STARTS
+
+
+def _usable_nodes() -> dict[str, Any]:
+    """By id, the nodes that have CPUs and are not leaving."""
+    leaving = state.get_draining_nodes()
+    return {
+        node["NodeID"]: node
+        for node in ray.nodes()
+        if node["Alive"] and node["Resources"].get("CPU", 0) >= 1 and node["NodeID"] not in leaving
+    }
+
+
+def _capacity(resources: dict[str, float]) -> Capacity:
+    cpus, gpus, memory = (int(resources.get(name, 0)) for name in ("CPU", "GPU", "memory"))
+    return Capacity(cpus, gpus, memory)

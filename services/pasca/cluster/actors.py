@@ -1,0 +1,46 @@
+"""The classes of pasca's Ray actors. An actor imports this module first, so it stays light."""
+
+import os
+import threading
+from collections.abc import Callable
+
+from pasca.cluster.line import Door, LineServer
+
+# How Ray names a worker's process.
+WORKER_TITLE = "ray::WorkerActor"
+_REPLY_SECONDS = 1
+
+
+class WorkerActor:
+    def __init__(self, threads: int, slot: str, plan: str) -> None:
+        """`slot` and `plan` are JSON, which any version of pasca can read."""
+        # Libraries read these as they load. A Ray runtime environment would start more slowly.
+        for library in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
+            os.environ[f"{library}_NUM_THREADS"] = str(threads)
+        # OpenMP's idle threads spin for milliseconds, which starves the others on a busy machine.
+        os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+        from threadpoolctl import threadpool_limits
+
+        from pasca.cluster.plan import PoolPlan, Slot
+        from pasca.cluster.sharing import RaySharing
+        from pasca.cluster.worker import Worker
+
+        threadpool_limits(threads)  # Ray has loaded NumPy already.
+        self._worker = Worker(
+            Slot.model_validate_json(slot), PoolPlan.model_validate_json(plan), RaySharing()
+        )
+
+    def serve(self) -> None:
+        self._worker.serve()
+        # A node that is stopping waits for this process, which would outlive the call.
+        threading.Timer(_REPLY_SECONDS, os._exit, [0]).start()
+
+
+class SharedActor:
+    def __init__(self, make: Callable[[], object]) -> None:
+        import ray
+
+        self._server = LineServer(ray.util.get_node_ip_address(), make)
+
+    def door(self) -> Door:
+        return self._server.door

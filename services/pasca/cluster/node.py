@@ -1,0 +1,122 @@
+"""`pasca node`: one Ray node in the foreground, which outlasts restarts of its head.
+
+Ray cannot join a second cluster from one process, so each stay in a cluster has a child of its own.
+"""
+
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from pathlib import Path
+
+import psutil
+
+from pasca.cluster.head import Head, own_address, ray_token
+from pasca.cluster.options import LOOPBACK, NodeOptions
+from pasca.cluster.ray_node import RayNode
+from pasca.cluster.tied import GAVE_UP, TiedProcess, run_tied
+from pasca.errors import InputError, PascaError, UnavailableError
+
+_WATCH_SECONDS = 1
+
+
+def run_node(options: NodeOptions) -> None:
+    """Returns once the node has said why it cannot run. KeyboardInterrupt stops it gently."""
+    _check(options)
+    while True:
+        _set_ready(options, False)
+        try:
+            with TiedProcess(__name__, options) as child:
+                status = child.process.wait()
+        finally:
+            _set_ready(options, False)
+        if status == GAVE_UP:
+            return
+        # As a container's first process, this one inherits the orphans.
+        psutil.wait_procs(psutil.Process().children(), timeout=_WATCH_SECONDS)
+        time.sleep(_WATCH_SECONDS)
+
+
+def _check(options: NodeOptions) -> None:
+    is_local = not options.ray or options.ray.partition(":")[0] in (LOOPBACK, "localhost")
+    address = own_address(None, options.node_address)
+    # At any other address, 127.0.0.2 included, Ray listens on every interface.
+    if not (is_local and address == LOOPBACK) and not ray_token():
+        raise InputError(
+            f"Beyond {LOOPBACK}, a node needs RAY_AUTH_TOKEN: anyone who reached it could run code."
+        )
+    if options.ready_file and not os.access(options.ready_file.parent, os.W_OK):
+        raise InputError(f"--ready-file cannot be written in {options.ready_file.parent}.")
+    if not options.ray:
+        try:
+            socket.create_server((address, options.port)).close()
+        except OSError as error:
+            reason = os.strerror(error.errno or 0).lower()
+            raise InputError(f"The head cannot use --port {options.port}: {reason}.") from error
+
+
+def _stay(orders: str, folder: Path, stop: threading.Event) -> None:
+    """One stay in a cluster. If this returns, there is another; if it raises, the node gives up."""
+    options = NodeOptions.model_validate_json(orders)
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    head = _wait_for_head(options.ray, stop) if options.ray else None
+    if stop.is_set():
+        return
+    head_address = head.address if head else None
+    address = own_address(head_address, options.node_address)
+    cpus, gpus = options.cpus or 0, options.gpus or 0
+    try:
+        node = RayNode(folder, ray_token(), address, cpus, gpus, head_address, options.port)
+    except Exception:
+        if head and not _is_still_there(head):
+            return
+        raise
+    role = f"joined {head_address}" if head else f"is the head, at {address}:{options.port}"
+    _say(f"This node ({address}; CPUs: {cpus}, GPUs: {gpus}) {role}.")
+    _set_ready(options, True)
+    try:
+        while not stop.wait(_WATCH_SECONDS):
+            if head:
+                head.check()
+            node.check()
+    except UnavailableError as error:
+        _say(f"{error} Starting again.")
+    _set_ready(options, False)
+    node.drain()
+    node.leave()
+
+
+def _wait_for_head(address: str, stop: threading.Event) -> Head | None:
+    said = ""
+    while not stop.is_set():
+        try:
+            return Head.find(address, wait=False)
+        except UnavailableError as error:
+            if str(error) != said:
+                _say(f"{(said := str(error))} Waiting for it.")
+        stop.wait(_WATCH_SECONDS)
+    return None
+
+
+def _is_still_there(head: Head) -> bool:
+    try:
+        return Head.find(head.address, wait=False).cluster == head.cluster
+    except PascaError:
+        return False
+
+
+def _set_ready(options: NodeOptions, is_ready: bool) -> None:
+    if options.ready_file and is_ready:
+        options.ready_file.touch()
+    elif options.ready_file:
+        options.ready_file.unlink(missing_ok=True)
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+if __name__ == "__main__":
+    run_tied(_stay)

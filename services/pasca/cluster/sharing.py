@@ -1,0 +1,69 @@
+"""The objects that a team of workers shares, each in a named Ray actor."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import ray
+from ray.exceptions import RayError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from pasca.cluster.actors import SharedActor
+from pasca.cluster.line import Door, Line
+from pasca.jobs.context import TeamBrokenError
+
+_POLL_SECONDS = 0.02
+_START_SECONDS = 120
+
+_Actor: Any = ray.remote(num_cpus=0, enable_task_events=False)(SharedActor)
+_lost = partial(TeamBrokenError, "A process that its workers share was lost.")
+
+
+class RaySharing:
+    """A worker owns the actors that it makes, so Ray ends them if that worker dies."""
+
+    def __init__(self) -> None:
+        self._lines: dict[str, Line] = {}
+        self._owned: list[Any] = []
+
+    def share(
+        self, name: str, make: Callable[[], object] | None, check: Callable[[], None]
+    ) -> Line:
+        """Make the object, or without `make` wait for it for as long as `check` allows."""
+        if name not in self._lines:
+            actor = self._make(name, make) if make else _find(name, check)
+            self._lines[name] = Line(partial(_door, actor), _lost)
+        return self._lines[name]
+
+    def release(self) -> None:
+        while self._lines:
+            self._lines.popitem()[1].close()
+        while self._owned:
+            ray.kill(self._owned.pop())
+
+    def _make(self, name: str, make: Callable[[], object]) -> Any:
+        # In turn over the nodes that have workers, starting from this one.
+        nodes = [n["NodeID"] for n in ray.nodes() if n["Alive"] and n["Resources"].get("CPU")]
+        own = ray.get_runtime_context().get_node_id()
+        nodes.sort(key=lambda node: (node < own, node))
+        place = NodeAffinitySchedulingStrategy(nodes[len(self._owned) % len(nodes)], soft=True)
+        self._owned.append(_Actor.options(name=name, scheduling_strategy=place).remote(make))
+        return self._owned[-1]
+
+
+def _find(name: str, check: Callable[[], None]) -> Any:
+    while True:
+        try:
+            return ray.get_actor(name)
+        except ValueError:
+            check()
+            time.sleep(_POLL_SECONDS)
+
+
+def _door(actor: Any) -> Door:
+    try:
+        door: Door = ray.get(actor.door.remote(), timeout=_START_SECONDS)
+    except RayError as error:
+        raise _lost() from error
+    return door
