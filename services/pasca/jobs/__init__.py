@@ -1,24 +1,46 @@
 """Job types, and the kinds of task that they hand to workers. Both are imported late."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from pasca.errors import InputError
 from pasca.jobs.context import JobSpec
+from pasca.jobs.nbfnet import spec as nbfnet
 from pasca.jobs.search.spec import SearchSpec
 from pasca.jobs.train.spec import TrainSpec
 
-# Each type is a folder, whose run.py has `check(spec, graph)` and `run(spec, job)`.
-JOB_TYPES: dict[str, type[JobSpec]] = {"search": SearchSpec, "train": TrainSpec}
+if TYPE_CHECKING:
+    from pasca.jobs.datasets import Datasets
+
+JOB_TYPES: dict[str, type[JobSpec]] = {
+    "search": SearchSpec,
+    "train": TrainSpec,
+    "nbfnet_train": nbfnet.TrainSpec,
+    "nbfnet_evaluate": nbfnet.EvaluateSpec,
+    "nbfnet_predict": nbfnet.PredictSpec,
+    "nbfnet_search": nbfnet.SearchSpec,
+}
 
 _TASK_KINDS = {
     "measure": "pasca.jobs.training.trial:measure",
     "train": "pasca.jobs.training.trial:train",
     "time": "pasca.jobs.training.trial:time_alone",
+    "nbfnet_train": "pasca.jobs.nbfnet.work:train",
+    "nbfnet_evaluate": "pasca.jobs.nbfnet.work:evaluate",
+    "nbfnet_predict": "pasca.jobs.nbfnet.work:predict",
 }
 
 
 def job_runner(job_type: str) -> Any:
-    return import_module(f"pasca.jobs.{job_type}.run")
+    return import_module(JOB_TYPES[job_type].runner)
+
+
+def check_job(job_type: str, spec: JobSpec, dataset: str, datasets: "Datasets") -> None:
+    """Raise InputError unless the job can run on its data sets."""
+    for field, (named, kind) in ({"dataset": (dataset, spec.reads)} | spec.other_datasets).items():
+        if (found := datasets.kind(named)) != kind:
+            raise InputError(f"--{field.replace('_', '-')} should be of kind {kind}, not {found}.")
+    job_runner(job_type).check(spec, dataset, datasets)
 
 
 def task_handler(kind: str) -> Any:

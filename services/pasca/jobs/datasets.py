@@ -1,6 +1,7 @@
 """Imported data sets of every kind, and the named arrays in which they travel to workers."""
 
 import json
+import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -11,9 +12,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from pasca.errors import NotFoundError
-from pasca.graph import storage
+from pasca.graph import storage, triples
 from pasca.graph.graph import Graph
 from pasca.jobs.context import DatasetKind
+from pasca.linkpred import checkpoint
 
 _CSR_PARTS = ("data", "indices", "indptr")
 _MOST_OPEN = 16
@@ -63,6 +65,20 @@ class Format:
 
 FORMATS: dict[DatasetKind, Format] = {
     "graph": Format(Graph, storage.MANIFEST, storage.save_graph, storage.open_graph, graph_arrays),
+    "triples": Format(
+        triples.KnowledgeGraph,
+        triples.MANIFEST,
+        triples.save_triples,
+        triples.open_triples,
+        triples.triples_arrays,
+    ),
+    "checkpoint": Format(
+        checkpoint.Checkpoint,
+        checkpoint.MANIFEST,
+        checkpoint.save_checkpoint,
+        checkpoint.open_checkpoint,
+        checkpoint.checkpoint_arrays,
+    ),
 }
 
 
@@ -74,8 +90,12 @@ class Datasets:
         self.open = lru_cache(_MOST_OPEN)(self._open)
 
     def save(self, data: object) -> str:
-        (stored,) = (form for form in FORMATS.values() if isinstance(data, form.type))
-        return stored.save(data, self.folder)
+        return FORMATS[_kind_of(data)].save(data, self.folder)
+
+    def delete(self, dataset: str) -> None:
+        # Renamed first, so that a kill cannot leave half a data set under its id.
+        shutil.rmtree((self.folder / dataset).rename(self.folder / f".deleting-{dataset}"))
+        self.open.cache_clear()
 
     def kind(self, dataset: str) -> DatasetKind:
         if dataset.isascii() and dataset.isalnum() and len(dataset) <= 64:
@@ -97,3 +117,22 @@ class Datasets:
 
     def _open(self, dataset: str) -> Any:
         return FORMATS[self.kind(dataset)].open(self.folder / dataset)
+
+
+class UnsavedDatasets(Datasets):
+    """For checking a job before anything is written."""
+
+    def __init__(self, by_name: Mapping[str, object]) -> None:
+        super().__init__(Path())
+        self._by_name = by_name
+
+    def kind(self, dataset: str) -> DatasetKind:
+        return _kind_of(self._by_name[dataset])
+
+    def _open(self, dataset: str) -> Any:
+        return self._by_name[dataset]
+
+
+def _kind_of(data: object) -> DatasetKind:
+    (kind,) = (kind for kind, stored in FORMATS.items() if isinstance(data, stored.type))
+    return kind

@@ -1,0 +1,1 @@
+"""Link prediction jobs: train, evaluate, predict and search."""

@@ -1,0 +1,91 @@
+"""Answering one query by name."""
+
+import threading
+from collections.abc import Callable
+
+import pyarrow as pa
+
+from pasca.graph.limits import available_memory
+from pasca.graph.triples import KnowledgeGraph
+from pasca.jobs.context import JobContext, Progress
+from pasca.jobs.datasets import Datasets
+from pasca.jobs.nbfnet.answers import answer, footprint_of
+from pasca.jobs.nbfnet.results import Explanation, Fact, Prediction, Predictions
+from pasca.jobs.nbfnet.scoring import sizes_of
+from pasca.jobs.nbfnet.spec import PredictSpec
+from pasca.jobs.nbfnet.tasks import PredictResult, PredictTask, Query
+from pasca.jobs.waiting import gather_all
+from pasca.linkpred.checkpoint import Checkpoint
+from pasca.linkpred.dataset import Dataset
+from pasca.linkpred.names import find_name
+
+# A server answers by itself, one query at a time, within this share of its free memory.
+_OWN_SHARE = 0.25
+_answering = threading.Lock()
+
+
+def check(spec: PredictSpec, dataset: str, datasets: Datasets) -> None:
+    graph = datasets.open(dataset)
+    sizes_of(graph, datasets.open(spec.checkpoint).relations)
+    _query(spec, graph)
+
+
+def run(spec: PredictSpec, job: JobContext) -> Predictions:
+    graph, checkpoint = job.datasets.open(job.dataset), job.datasets.open(spec.checkpoint)
+    query, progress = _query(spec, graph), Progress(stage="Predicting")
+    footprint = footprint_of(query, checkpoint.design, sizes_of(graph, checkpoint.relations))
+    job.publish(progress)
+    with _answering:
+        if footprint.bytes_for(1) <= _OWN_SHARE * available_memory():
+            return predict_here(spec, graph, checkpoint, lambda: job.publish(progress))
+    task = PredictTask(dataset=job.dataset, checkpoint=spec.checkpoint, query=query)
+    job.submit("predict", "nbfnet_predict", task)
+    (done,) = gather_all(job, ["predict"], progress.stage)
+    return _named(query, PredictResult.model_validate(done.result), graph)
+
+
+def predict_here(
+    spec: PredictSpec,
+    graph: KnowledgeGraph,
+    checkpoint: Checkpoint,
+    check: Callable[[], None] = lambda: None,
+) -> Predictions:
+    """In this process, on the CPU: one query is over before a worker could start."""
+    query = _query(spec, graph)
+    data = Dataset(graph.splits, len(graph.entities), graph.relations, checkpoint.relations)
+    return _named(query, answer(query, data, checkpoint, available_memory(), check), graph)
+
+
+def _query(spec: PredictSpec, graph: KnowledgeGraph) -> Query:
+    return Query(
+        source=find_name(graph.entities, str(spec.head or spec.tail), "entity"),
+        relation=find_name(pa.array(graph.relations), spec.relation, "relation"),
+        asks_heads=spec.head is None,
+        **spec.model_dump(include={"top", "new_only", "explain"}),
+    )
+
+
+def _named(query: Query, result: PredictResult, graph: KnowledgeGraph) -> Predictions:
+    def name(entity: int) -> str:
+        return str(graph.entities[entity].as_py())
+
+    def explanation(weight: float, places: list[int]) -> Explanation:
+        facts = [
+            Fact(head=name(head), relation=graph.relations[relation], tail=name(tail))
+            for head, relation, tail in graph.splits["train"][places].tolist()
+        ]
+        return Explanation(weight=weight, facts=facts)
+
+    predictions = [
+        Prediction(
+            entity=name(found.entity),
+            score=found.score,
+            known=found.split == "train",
+            split=found.split,
+            paths=None if found.paths is None else [explanation(*path) for path in found.paths],
+        )
+        for found in result.answers
+    ]
+    head, tail = (None, name(query.source)) if query.asks_heads else (name(query.source), None)
+    relation = graph.relations[query.relation]
+    return Predictions(head=head, relation=relation, tail=tail, predictions=predictions)

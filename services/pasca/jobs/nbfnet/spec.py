@@ -1,0 +1,138 @@
+"""What the link prediction jobs are."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from pasca.jobs.context import DatasetKind, JobSpec
+from pasca.linkpred.design import (
+    MAX_LAYERS,
+    MAX_WIDTH,
+    Aggregation,
+    Design,
+    Message,
+    ModelName,
+    Settings,
+)
+
+MAX_TRIALS = 1000
+
+
+def _items(given: object) -> object:
+    if isinstance(given, str):
+        return given.lower().replace(",", " ").split()
+    return [given] if isinstance(given, int) else given
+
+
+def _distinct(items: tuple[Any, ...]) -> tuple[Any, ...]:
+    if not items:
+        raise ValueError("it should have at least one value")
+    return tuple(sorted(set(items)))
+
+
+_LISTED = (BeforeValidator(_items), AfterValidator(_distinct))
+Layers = Annotated[int, Field(ge=1, le=MAX_LAYERS)]
+Width = Annotated[int, Field(ge=2, le=MAX_WIDTH)]
+Splits = Annotated[tuple[Literal["valid", "test"], ...], *_LISTED]
+Name = Annotated[str, Field(min_length=1, max_length=10_000, coerce_numbers_to_str=True)]
+
+
+class _TriplesSpec(JobSpec):
+    reads: ClassVar[DatasetKind] = "triples"
+
+    @property
+    def other_datasets(self) -> dict[str, tuple[str, DatasetKind]]:
+        kinds: dict[str, DatasetKind] = {"checkpoint": "checkpoint", "inference_graph": "triples"}
+        ids = {name: getattr(self, name, None) for name in kinds}
+        return {name: (dataset, kinds[name]) for name, dataset in ids.items() if dataset}
+
+
+class ScoringSpec(_TriplesSpec):
+    inference_graph: str | None = Field(
+        None, min_length=1, description="Score on this other graph, whose entities may be new."
+    )
+    splits: Splits | None = Field(
+        None, description="What to score: valid, test or both. Default: test, or else valid."
+    )
+
+
+class EvaluateSpec(ScoringSpec):
+    runner: ClassVar[str] = "pasca.jobs.nbfnet.evaluate"
+
+    checkpoint: str = Field(min_length=1, description="The trained model.")
+
+
+class FittingSpec(Settings, ScoringSpec):
+    model: ModelName | None = Field(None, description="Default: nbfnet, or the checkpoint's.")
+    dependent: bool | None = Field(
+        None, description="Whether relations' vectors depend on the query. Default: true."
+    )
+    layer_norm: bool | None = Field(None, description="Normalise each layer. Default: true.")
+    short_cut: bool | None = Field(
+        None, description="Add each layer's input to its output. Default: true."
+    )
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(**self.model_dump(include=set(Settings.model_fields)))
+
+    @property
+    def choices(self) -> dict[str, Any]:
+        """The fields of the design that were given."""
+        return self.model_dump(include=set(Design.model_fields), exclude_none=True)
+
+
+class TrainSpec(FittingSpec):
+    runner: ClassVar[str] = "pasca.jobs.nbfnet.train"
+
+    checkpoint: str | None = Field(None, min_length=1, description="Fine-tune this trained model.")
+    layers: Layers | None = Field(None, description="The longest path that counts. Default: 6.")
+    width: Width | None = Field(
+        None, description="Multiples of 16 are fastest. Default: 32, or 64 for ULTRA."
+    )
+    message: Message | None = Field(None, description="Default: distmult.")
+    aggregation: Aggregation | None = Field(None, description="Default: pna, or sum for ULTRA.")
+
+
+class SearchSpec(FittingSpec):
+    runner: ClassVar[str] = "pasca.jobs.nbfnet.search"
+
+    trials: int = Field(12, ge=1, le=MAX_TRIALS, description="Trainings to run.")
+    strategy: Literal["ehvi", "random"] = Field("ehvi", description="How trials are chosen.")
+    layers: Annotated[tuple[Layers, ...], *_LISTED] = Field(
+        (2, 3, 4, 6), description="The depths to try. Default: 2,3,4,6."
+    )
+    width: Annotated[tuple[Width, ...], *_LISTED] = Field(
+        (16, 32, 64), description="The widths to try. Default: 16,32,64."
+    )
+    message: Annotated[tuple[Message, ...], *_LISTED] = Field(
+        get_args(Message), description="The messages to try. Default: all."
+    )
+    aggregation: Annotated[tuple[Aggregation, ...], *_LISTED] = Field(
+        get_args(Aggregation), description="The aggregations to try. Default: all."
+    )
+    epochs: int = Field(2, ge=1, le=10_000, description="Rounds of training in each trial.")
+    batches_per_epoch: int | None = Field(100, ge=1, le=10**9, description="Steps in an epoch.")
+
+    @property
+    def most_tasks(self) -> int:
+        return self.trials
+
+
+class PredictSpec(_TriplesSpec):
+    runner: ClassVar[str] = "pasca.jobs.nbfnet.predict"
+    always_needs_workers: ClassVar[bool] = False
+
+    checkpoint: str = Field(min_length=1, description="The trained model.")
+    head: Name | None = Field(None, description="Ask for the tails of this entity.")
+    tail: Name | None = Field(None, description="Ask for the heads of this entity.")
+    relation: Name = Field(description="The relation to ask about.")
+    top: int = Field(10, ge=1, le=1000, description="How many answers.")
+    new_only: bool = Field(False, description="Leave out the answers that the graph has already.")
+    explain: bool = Field(False, description="Give the paths that weigh most in each answer.")
+
+    @model_validator(mode="after")
+    def _one_end(self) -> Self:
+        if (self.head is None) == (self.tail is None):
+            raise ValueError("a query needs either --head or --tail, and not both")
+        return self

@@ -1,0 +1,67 @@
+"""Training or fine-tuning one link predictor, and then scoring it."""
+
+from pasca.errors import InputError
+from pasca.jobs.context import JobContext
+from pasca.jobs.datasets import Datasets
+from pasca.jobs.nbfnet.results import BEST_CHECKPOINT, Evaluation, TrainOutcome
+from pasca.jobs.nbfnet.scoring import Scoring, sizes_of
+from pasca.jobs.nbfnet.spec import TrainSpec
+from pasca.jobs.nbfnet.tasks import TrainResult, TrainTask
+from pasca.jobs.nbfnet.trials import (
+    deliver_checkpoint,
+    measures_of,
+    model_of,
+    require_trainable,
+    trial_of,
+    vocabulary_of,
+)
+from pasca.jobs.waiting import gather_all
+from pasca.linkpred.design import Design
+from pasca.linkpred.memory import Footprint, Sizes
+from pasca.validation import checked
+
+__all__ = ["check", "measures_of", "run", "trial_of"]
+
+_KEY = "t1"
+
+
+def check(spec: TrainSpec, dataset: str, datasets: Datasets) -> tuple[Design, Sizes, Scoring]:
+    graph = datasets.open(dataset)
+    require_trainable(graph, spec.settings)
+    if spec.checkpoint:
+        start = datasets.open(spec.checkpoint)
+        design, vocabulary = start.design, start.relations
+        for name, value in spec.choices.items():
+            if value != (own := getattr(design, name)):
+                flag = name.replace("_", "-")
+                raise InputError(
+                    f"--{flag} is {value}, but the checkpoint's is {own}: leave it out."
+                )
+    else:
+        design, vocabulary = checked(Design, spec.choices), vocabulary_of(spec.model, graph)
+    return design, sizes_of(graph, vocabulary), Scoring(spec, dataset, datasets, vocabulary)
+
+
+def run(spec: TrainSpec, job: JobContext) -> TrainOutcome:
+    design, sizes, scoring = check(spec, job.dataset, job.datasets)
+    if spec.device == "cpu":  # Before hours of training, and not after.
+        Footprint.of(design, sizes, "training", "cpu", spec.negatives).piece(job.worker_memory)
+        Footprint.of(design, scoring.sizes, "inference", "cpu").piece(job.worker_memory)
+    training = TrainTask(
+        dataset=job.dataset,
+        design=design,
+        settings=spec.settings,
+        seed=spec.seed,
+        checkpoint=spec.checkpoint,
+    )
+    job.submit(_KEY, "nbfnet_train", training, is_trial=True)
+    (task,) = gather_all(job, [_KEY], "Training")
+    result, model = TrainResult.model_validate(task.result), model_of(job.id, task)
+    model.checkpoint = deliver_checkpoint(job, _KEY, BEST_CHECKPOINT)
+    if scoring.splits:
+        (scores,) = scoring.of_trainings(job, [_KEY])
+        model.test_score = scores.mrr
+    else:
+        scores = Evaluation(**dict(result.validation), splits=["held_out"], inductive=False)
+    facts = {"device", "curve", "memory_estimate", "queries_at_once", "staleness"}
+    return TrainOutcome(**dict(scores), best=model, **result.model_dump(include=facts))

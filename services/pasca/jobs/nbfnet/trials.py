@@ -1,0 +1,76 @@
+"""Trainings as tasks t1, t2 and so on, and the models that come of them."""
+
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pasca.errors import InputError
+from pasca.graph.triples import KnowledgeGraph
+from pasca.jobs.context import JobContext, Task
+from pasca.jobs.nbfnet.results import LinkModel
+from pasca.jobs.nbfnet.tasks import TrainResult, TrainTask
+from pasca.jobs.trial_view import Measure, TrialView, model_id
+from pasca.linkpred.design import ModelName, Settings
+
+SEARCHED = ("layers", "width", "message", "aggregation")
+
+_LEAST_TRIPLES = 4
+
+
+def vocabulary_of(model: ModelName | None, graph: KnowledgeGraph) -> Sequence[str]:
+    return () if model == "ultra" else graph.relations
+
+
+def require_trainable(graph: KnowledgeGraph, settings: Settings) -> None:
+    triples = graph.report.train
+    if triples < _LEAST_TRIPLES:
+        raise InputError(f"Training needs at least {_LEAST_TRIPLES} triples, and has {triples}.")
+    if (settings.batch_size or 0) > triples // 2:
+        raise InputError(
+            f"A batch's own triples are hidden from it, so with {triples:,} in the graph "
+            f"--batch-size can be at most {triples // 2:,}."
+        )
+
+
+def trial_number(task: Task) -> int | None:
+    return int(task.key[1:]) if re.fullmatch(r"t\d+", task.key) else None
+
+
+def model_of(job_id: str, task: Task) -> LinkModel:
+    spec, result = TrainTask.model_validate(task.spec), TrainResult.model_validate(task.result)
+    return LinkModel(
+        id=model_id(job_id, task.key),
+        val_score=result.validation.mrr,
+        val_standard_error=result.validation.mrr_standard_error,
+        architecture=spec.design,
+        settings=spec.settings,
+        **result.model_dump(include={"latency_ms", "parameters", "train_time", "best_epoch"}),
+    )
+
+
+def deliver_checkpoint(job: JobContext, key: str, name: str) -> str:
+    shutil.copyfile(job.artefact(key), job.folder / name)
+    return name
+
+
+def measures_of(spec: Mapping[str, Any]) -> list[Measure]:
+    return [
+        Measure("val_score", "Validation MRR"),
+        Measure("latency_ms", "Query time", "ms", optimised="trials" in spec),
+        Measure("parameters", "Parameters", optimised=False),
+        Measure("train_time", "Training time", "s", optimised=False),
+    ]
+
+
+def trial_of(job_id: str, spec: Mapping[str, Any], task: Task) -> TrialView | None:
+    if (number := trial_number(task)) is None:
+        return None
+    model = model_of(job_id, task).model_dump(mode="json") if task.result else {}
+    return TrialView(
+        number,
+        choices={name: task.spec["design"][name] for name in SEARCHED},
+        values={each.field: [model[each.field]] for each in measures_of(spec) if model},
+        model=lambda _: model,
+        curve=(task.result or {}).get("curve", ()),
+    )

@@ -1,0 +1,171 @@
+"""The link prediction tasks, as a worker runs them."""
+
+import json
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from pasca.graph.triples_options import SPLITS
+from pasca.jobs.context import TaskContext
+from pasca.jobs.nbfnet.answers import answer
+from pasca.jobs.nbfnet.tasks import EvaluateTask, PredictTask, TrainResult, TrainTask
+from pasca.linkpred import evaluation
+from pasca.linkpred.checkpoint import Checkpoint
+from pasca.linkpred.dataset import Dataset
+from pasca.linkpred.memory import Footprint
+from pasca.linkpred.metrics import Metrics, metrics_of
+from pasca.linkpred.models import View, new_model, restored_model
+from pasca.linkpred.training import Training
+from pasca.parallel.checkpoint import pack, unpack
+from pasca.parallel.shard import Plan
+from pasca.parallel.staleness import Staleness
+from pasca.parallel.training import TeamTraining
+from pasca.sgap.latency import fastest_ms
+
+Document = Mapping[str, Any]
+
+
+def train(spec: Document, context: TaskContext) -> Document:
+    task = TrainTask.model_validate(spec)
+    design, settings = task.design, task.settings
+    if task.checkpoint:
+        start = _stored_checkpoint(task.checkpoint, context)
+        vocabulary, model = start.relations, restored_model(start)
+    else:
+        own = _outline(task.dataset, context)["relations"]
+        vocabulary = () if design.model == "ultra" else tuple(own)
+        model = new_model(design, len(vocabulary), task.seed)
+    data = _dataset(task.dataset, vocabulary, context)
+    footprint = Footprint.of(design, data.sizes, "training", context.device, settings.negatives)
+    piece = footprint.piece(_budget(context))
+    facts, validation, true = data.for_training
+    # Every trial of a search is scored on the same sample.
+    validation = evaluation.sample(validation, settings.validation_sample, seed=0)
+
+    def validate() -> Metrics:
+        tally = evaluation.evaluate(model, facts, validation, true, piece, context.check)
+        return metrics_of([tally])
+
+    model.to(context.device)
+    training = Training(model, facts, settings, task.seed, piece, validate, context.check)
+    train_time, staleness = _fit(training, context, is_trained=bool(task.checkpoint))
+    if context.team.rank:
+        return {}
+
+    model.load_state_dict(training.best)
+    trained = Checkpoint(design, vocabulary, model.weights())
+    context.upload(trained.to_bytes())
+    query = validation[:1, :2].astype(np.int64)
+    with torch.no_grad():
+        _, latency_ms = fastest_ms(
+            lambda: model.scores(View(facts, facts.edges), query), facts.device, 200, most_runs=20
+        )
+    piece = min(piece, training.batches.size)
+    assert training.best_metrics
+    return TrainResult(
+        validation=training.best_metrics,
+        best_epoch=training.best_epoch,
+        curve=training.curve,
+        parameters=trained.report.parameters,
+        train_time=train_time,
+        latency_ms=latency_ms,
+        device=facts.device.type,
+        memory_estimate=footprint.bytes_for(piece),
+        queries_at_once=piece,
+        staleness=staleness,
+    ).model_dump()
+
+
+def evaluate(spec: Document, context: TaskContext) -> Document:
+    task = EvaluateTask.model_validate(spec)
+    if task.checkpoint:
+        checkpoint = _stored_checkpoint(task.checkpoint, context)
+    else:
+        checkpoint = Checkpoint.from_bytes(context.download(str(task.trained_by)))
+    data = _dataset(task.dataset, checkpoint.relations, context)
+    footprint = Footprint.of(checkpoint.design, data.sizes, "inference", context.device)
+    triples = data.triples(task.splits)
+    # Parts are cut between relations where they can be, since those share no work.
+    triples = np.array_split(triples[np.argsort(triples[:, 1], kind="stable")], task.parts)
+    model, piece = restored_model(checkpoint).to(context.device), footprint.piece(_budget(context))
+    return evaluation.evaluate(
+        model, data.facts, triples[task.part], data.answers, piece, context.check
+    ).model_dump()
+
+
+def predict(spec: Document, context: TaskContext) -> Document:
+    task = PredictTask.model_validate(spec)
+    checkpoint = _stored_checkpoint(task.checkpoint, context)
+    data = _dataset(task.dataset, checkpoint.relations, context)
+    return answer(task.query, data, checkpoint, _budget(context), context.check).model_dump()
+
+
+def _fit(
+    training: Training, context: TaskContext, is_trained: bool
+) -> tuple[float, Staleness | None]:
+    """Train from the last checkpoint, if there is one. Gives the seconds over all leases."""
+    is_leader, started, seconds_before = not context.team.rank, time.perf_counter(), 0.0
+    tensors: dict[str, dict[str, torch.Tensor]] = {}
+    if is_leader and (saved := context.last_checkpoint()):
+        tensors, fields = unpack(saved)
+        training.restore(tensors, fields)
+        seconds_before = fields["seconds"]
+    elif is_leader and (is_trained or not training.steps):
+        training.review(0)  # Fine-tuning has to beat the weights that it starts from.
+
+    def seconds() -> float:
+        return seconds_before + time.perf_counter() - started
+
+    def offer(servers: Callable[[], dict[str, torch.Tensor]] = dict) -> None:
+        def state() -> bytes:
+            own, fields = training.state()
+            return pack(own | {"servers": servers()}, fields | {"seconds": seconds()})
+
+        context.offer_checkpoint(state)
+
+    if context.team.size == 1 or not training.steps:
+        training.run(offer)
+        return seconds(), None
+    plan = Plan(
+        steps=training.steps,
+        review_every=training.epoch_steps,
+        weight_decay=training.weight_decay,
+        decoupled=training.is_decoupled,
+    )
+    parameters = list(training.model.parameters())
+    team = TeamTraining(context.team, parameters, plan, context.check, tensors.get("servers"))
+    between = partial(offer, team.state)
+    team.train(training.batches.at, training.learn, training.rate, training.review, between)
+    return seconds(), team.staleness() if is_leader else None
+
+
+def _budget(context: TaskContext) -> int:
+    if context.device == "cpu":
+        return context.memory
+    free, _ = torch.cuda.mem_get_info()
+    # What torch has set aside is this worker's to use, and a tenth is left for fragments.
+    return int(0.9 * (free + torch.cuda.memory_reserved()))
+
+
+def _stored_checkpoint(dataset: str, context: TaskContext) -> Checkpoint:
+    return Checkpoint.from_bytes(context.read_array(dataset, "file").tobytes())
+
+
+def _outline(dataset: str, context: TaskContext) -> Any:
+    return json.loads(context.read_array(dataset, "outline").tobytes())
+
+
+def _dataset(dataset: str, vocabulary: Sequence[str], context: TaskContext) -> Dataset:
+    """A worker keeps the one that it used last, with its sorted edges."""
+    key = f"triples/{dataset}/{hash(tuple(vocabulary))}"
+    if key not in context.memo:
+        context.memo.clear()
+        splits = {split: context.read_array(dataset, split) for split in SPLITS}
+        sizes = _outline(dataset, context)
+        context.memo[key] = Dataset(splits, **sizes, vocabulary=vocabulary, device=context.device)
+    data: Dataset = context.memo[key]
+    return data

@@ -1,0 +1,82 @@
+"""How much memory a link predictor needs, and so how many queries it may hold at once."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import torch
+from pydantic import ByteSize
+
+from pasca.errors import InputError
+from pasca.linkpred.design import Design
+from pasca.linkpred.models import weight_shapes
+from pasca_kernels.layer import is_fused
+
+Purpose = Literal["training", "inference", "explanation"]
+
+_FLOAT = 4
+# The peak while edges are sorted, or while a batch's own are taken out, with the known answers.
+_BYTES_PER_EDGE: dict[Purpose, int] = {"training": 80, "inference": 72, "explanation": 128}
+# Training holds gradients, two moments and the best weights, and copies them for a checkpoint.
+_COPIES_OF_WEIGHTS: dict[Purpose, int] = {"training": 16, "inference": 4, "explanation": 4}
+# On a CPU, larger tensors only leave the cache and cost page faults.
+_CPU_TENSOR_BYTES = 8 * 2**20
+_LARGEST_PIECE = 256
+
+
+@dataclass(frozen=True)
+class Sizes:
+    entities: int
+    relations: int
+    triples: int
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """In bytes, beyond what the process holds when idle."""
+
+    fixed: int
+    per_query: int
+    # More queries at once than this are no faster.
+    useful_piece: int
+
+    @classmethod
+    def of(
+        cls, design: Design, sizes: Sizes, purpose: Purpose, device: str, negatives: int = 0
+    ) -> Self:
+        kinds, row = 2 * sizes.relations, design.width * _FLOAT
+        weights = sum(map(math.prod, weight_shapes(design, sizes.relations).values()))
+        edges, is_ultra = 2 * sizes.triples, design.model == "ultra"
+        if is_ultra:
+            edges += 4 * kinds**2
+        # Tensors with a row for each node, and with a row for each kind of edge.
+        layers = 1 if purpose == "inference" else design.layers
+        is_lean = is_fused(torch.device(device), design.width)
+        per_layer = 1 if is_lean else 12 if design.aggregation == "pna" else 5
+        of_nodes, of_kinds = layers * per_layer + 4, 3 * layers + 2
+        if is_ultra:
+            of_kinds += of_nodes
+        rows = of_nodes * sizes.entities + of_kinds * kinds + 8 * negatives
+        fixed = edges * _BYTES_PER_EDGE[purpose] + weights * _FLOAT * _COPIES_OF_WEIGHTS[purpose]
+        useful = _LARGEST_PIECE
+        if device == "cpu":
+            in_cache = _CPU_TENSOR_BYTES // (sizes.entities * row)
+            useful = min(useful, max(in_cache, torch.get_num_threads()))
+        return cls(fixed, rows * row, useful)
+
+    def bytes_for(self, queries: int) -> int:
+        return self.fixed + queries * self.per_query
+
+    def piece(self, budget: int) -> int:
+        """How many queries to hold at once."""
+        if self.bytes_for(1) > budget:
+            raise InputError(
+                f"One query of this model on this graph needs about {_size(self.bytes_for(1))} of "
+                f"memory, and a worker has {_size(budget)}: use a smaller --width, fewer --layers "
+                "or fewer workers."
+            )
+        return min((budget - self.fixed) // self.per_query, self.useful_piece)
+
+
+def _size(count: int) -> str:
+    return ByteSize(count).human_readable(decimal=True, separator=" ")

@@ -1,0 +1,226 @@
+"""NBFNet (Zhu et al., NeurIPS 2021) and ULTRA (Galkin et al., ICLR 2024).
+
+The names of the weights are those of ULTRA's published checkpoints, and part of the stored format.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from pasca.linkpred.checkpoint import Checkpoint
+from pasca.linkpred.design import Design
+from pasca.linkpred.facts import Facts, Ids
+from pasca_kernels.edges import Edges
+from pasca_kernels.layer import relational_layer
+
+# Head to head, tail to tail, head to tail and tail to head.
+_RELATION_MEETINGS = 4
+
+
+@dataclass
+class View:
+    """The facts as a model sees them: perhaps with edges hidden, or weighted."""
+
+    facts: Facts
+    edges: Edges
+    weights: Tensor | None = None
+    # ULTRA's states for the relations last asked. Inference keeps them from one call to the next.
+    relation_states: dict[int, Tensor] = field(default_factory=dict)
+
+
+class _Table(nn.Module):
+    """A vector for each kind of edge."""
+
+    def __init__(self, kinds: int, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(kinds, width))
+
+    def forward(self, _: Tensor) -> Tensor:
+        return self.weight[None]
+
+
+class _Layer(nn.Module):
+    """One Bellman-Ford iteration. The module under `name` makes its vectors for kinds of edge."""
+
+    def __init__(self, design: Design, name: str, relations: nn.Module) -> None:
+        super().__init__()
+        self._design, self._name, width = design, name, design.width
+        self.add_module(name, relations)
+        self.linear = nn.Linear((13 if design.aggregation == "pna" else 2) * width, width)
+        self.layer_norm = nn.LayerNorm(width) if design.layer_norm else None
+
+    def relations(self, guide: Tensor) -> Tensor:
+        """[guides or 1, kinds, width]"""
+        vectors: Tensor = self.get_submodule(self._name)(guide)
+        return vectors.view(len(vectors), -1, self._design.width)
+
+
+class _BellmanFord(nn.Module):
+    def __init__(self, design: Design, name: str, relations: Callable[[], nn.Module]) -> None:
+        super().__init__()
+        self._design = design
+        self.layers = nn.ModuleList(_Layer(design, name, relations()) for _ in range(design.layers))
+
+    def states(
+        self,
+        edges: Edges,
+        origins: Tensor,
+        boundary: Tensor,
+        guides: Tensor,
+        guide_of: Tensor,
+        weights: Tensor | None = None,
+    ) -> Tensor:
+        """[queries, nodes, width]. Queries of one relation share a row of `guides`."""
+        design = self._design
+        states = boundary.new_zeros(len(origins), edges.node_count, design.width)
+        states[torch.arange(len(origins)), origins] = boundary
+        layers: Iterable[_Layer] = self.layers  # type: ignore[assignment]
+        for layer in layers:
+            relations = layer.relations(guides)
+            states = relational_layer(
+                edges,
+                states,
+                relations[guide_of] if len(relations) > 1 else relations,
+                origins,
+                boundary,
+                layer.linear,
+                layer.layer_norm,
+                message=design.message,
+                aggregation=design.aggregation,
+                shortcut=design.short_cut,
+                weights=weights,
+            )
+        return states
+
+
+class _EntityNetwork(_BellmanFord):
+    def __init__(self, design: Design, name: str, relations: Callable[[], nn.Module]) -> None:
+        super().__init__(design, name, relations)
+        self.mlp = _two_layers(2 * design.width, 1)
+
+    def forward(
+        self,
+        view: View,
+        sources: Ids,
+        query: Tensor,
+        guides: Tensor,
+        guide_of: Tensor,
+        candidates: Ids | None,
+    ) -> Tensor:
+        origins = view.facts.tensor(sources)
+        states = self.states(view.edges, origins, query, guides, guide_of, view.weights)
+        if candidates is not None:
+            states = states.take_along_dim(view.facts.tensor(candidates)[..., None], dim=1)
+        # The input is a state and then the query, whose part is the same for every entity.
+        first, _, last = self.mlp
+        of_state, of_query = first.get_parameter("weight").chunk(2, dim=1)
+        shared = functional.linear(query, of_query, first.get_parameter("bias"))
+        scores: Tensor = last(functional.linear(states, of_state).add_(shared[:, None]).relu_())
+        return scores.squeeze(-1)
+
+
+class Predictor(nn.Module):
+    def __init__(self, design: Design) -> None:
+        super().__init__()
+        self.design = design
+
+    def scores(self, view: View, queries: Ids, candidates: Ids | None = None) -> Tensor:
+        """Logits [queries, entities or candidates]. queries: [queries, 2], source and relation."""
+        raise NotImplementedError
+
+    def weights(self) -> dict[str, np.ndarray]:
+        return {name: tensor.numpy(force=True).copy() for name, tensor in self.state_dict().items()}
+
+
+class NBFNet(Predictor):
+    def __init__(self, design: Design, relations: int) -> None:
+        super().__init__(design)
+        kinds, width = 2 * relations, design.width
+        self.query = _Table(kinds, width)
+        self.entity_model = (
+            _EntityNetwork(design, "relation_linear", lambda: nn.Linear(width, kinds * width))
+            if design.dependent
+            else _EntityNetwork(design, "relation", lambda: _Table(kinds, width))
+        )
+
+    def scores(self, view: View, queries: Ids, candidates: Ids | None = None) -> Tensor:
+        asked, guide_of = map(view.facts.tensor, np.unique(queries[:, 1], return_inverse=True))
+        guides = self.query.weight[asked]
+        return self.entity_model.forward(
+            view, queries[:, 0], guides[guide_of], guides, guide_of, candidates
+        )
+
+
+class Ultra(Predictor):
+    def __init__(self, design: Design) -> None:
+        super().__init__(design)
+        width = design.width
+        self.relation_model = _BellmanFord(
+            design, "relation", lambda: _Table(_RELATION_MEETINGS, width)
+        )
+        self.entity_model = _EntityNetwork(
+            design, "relation_projection", lambda: _two_layers(width, width)
+        )
+
+    def scores(self, view: View, queries: Ids, candidates: Ids | None = None) -> Tensor:
+        facts = view.facts
+        # A query for heads starts the relation network at the relation itself, not at its reverse.
+        asked, places = np.unique(queries[:, 1] % facts.relations, return_inverse=True)
+        guides, guide_of = self._relation_states(view, asked.tolist()), facts.tensor(places)
+        query = guides[guide_of, facts.tensor(queries[:, 1])]
+        return self.entity_model.forward(view, queries[:, 0], query, guides, guide_of, candidates)
+
+    def _relation_states(self, view: View, asked: list[int]) -> Tensor:
+        """[asked, kinds, width]"""
+        known = {} if torch.is_grad_enabled() else view.relation_states
+        if missing := [relation for relation in asked if relation not in known]:
+            origins = view.facts.tensor(np.array(missing))
+            ones = torch.ones(len(missing), self.design.width, device=origins.device)
+            edges = view.facts.relation_edges
+            states = self.relation_model.states(edges, origins, ones, ones, origins)
+            known.update(zip(missing, states, strict=True))
+        for relation in known.keys() - asked:
+            del known[relation]
+        return torch.stack([known[relation] for relation in asked])
+
+
+def new_model(design: Design, relations: int, seed: int) -> Predictor:
+    """With torch's usual first weights, drawn from a generator of its own."""
+    model, generator = _outline(design, relations), torch.Generator().manual_seed(seed)
+    weights = {}
+    for name, outline in model.named_parameters():
+        module, weight = model.get_submodule(name.rpartition(".")[0]), torch.empty(outline.shape)
+        if isinstance(module, nn.Linear):
+            bound = module.in_features**-0.5
+            weights[name] = weight.uniform_(-bound, bound, generator=generator)
+        elif isinstance(module, nn.LayerNorm):
+            weights[name] = weight.fill_(name.endswith("weight"))
+        else:
+            weights[name] = weight.normal_(generator=generator)
+    model.load_state_dict(weights, assign=True)
+    return model
+
+
+def restored_model(checkpoint: Checkpoint) -> Predictor:
+    model = _outline(checkpoint.design, len(checkpoint.relations))
+    weights = {name: torch.tensor(weight) for name, weight in checkpoint.weights.items()}
+    model.load_state_dict(weights, assign=True)
+    return model
+
+
+def weight_shapes(design: Design, relations: int) -> dict[str, tuple[int, ...]]:
+    return {name: tuple(w.shape) for name, w in _outline(design, relations).named_parameters()}
+
+
+def _outline(design: Design, relations: int) -> Predictor:
+    """A model whose weights have shapes, but take no memory."""
+    with torch.device("meta"):
+        return Ultra(design) if design.model == "ultra" else NBFNet(design, relations)
+
+
+def _two_layers(width: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, outputs))

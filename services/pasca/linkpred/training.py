@@ -1,0 +1,131 @@
+"""Training a link predictor, and keeping the weights that validate best."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pasca.errors import JobFailedError
+from pasca.linkpred.batches import Batch, Batches, losses
+from pasca.linkpred.design import Settings
+from pasca.linkpred.facts import Facts
+from pasca.linkpred.metrics import Metrics
+from pasca.linkpred.models import Predictor, View
+
+Tensors = dict[str, Tensor]
+
+_USUAL_RATES = {"nbfnet": 5e-3, "ultra": 5e-4}
+_USUAL_DECAYS = {"adam": 0.0, "adamw": 0.01}
+
+
+class Training:
+    """Its parts serve one worker in `run`, and a team on parameter servers.
+
+    `piece` queries are held at once. It changes memory and time, and gradients only by rounding.
+    """
+
+    def __init__(
+        self,
+        model: Predictor,
+        facts: Facts,
+        settings: Settings,
+        seed: int,
+        piece: int,
+        validate: Callable[[], Metrics],
+        check: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.model, self._facts, self._settings = model, facts, settings
+        self._piece, self._validate, self._check = piece, validate, check
+        self.batches = Batches(facts, settings.batch_size, settings.negatives, seed)
+        self.epoch_steps = settings.batches_per_epoch or self.batches.per_pass
+        self.steps = settings.epochs * self.epoch_steps
+        decay = settings.weight_decay
+        self.weight_decay = _USUAL_DECAYS[settings.optimizer] if decay is None else decay
+        self.is_decoupled = settings.optimizer == "adamw"
+        self.step, self._loss_sum = 0, 0.0
+        self.curve: list[dict[str, float]] = []
+        self.best: Tensors = {}
+        self.best_epoch = 0
+        self.best_metrics: Metrics | None = None
+        self._optimiser = torch.optim.Adam(
+            model.parameters(),
+            weight_decay=self.weight_decay,
+            decoupled_weight_decay=self.is_decoupled,
+            fused=True,
+        )
+
+    def run(self, between: Callable[[], None] = lambda: None) -> None:
+        """Train on from `step`. `between` is called wherever `state` can be taken."""
+        while self.step < self.steps:
+            between()
+            self._optimiser.zero_grad()
+            self._loss_sum += self.learn(self.batches.at(self.step))
+            self._optimiser.param_groups[0]["lr"] = self.rate(self.step)
+            self._optimiser.step()
+            self.step += 1
+            if self.step % self.epoch_steps == 0:
+                self.review(self.step, self._loss_sum / self.epoch_steps)
+                self._loss_sum = 0.0
+
+    def learn(self, batch: Batch) -> float:
+        """Add the batch's gradients to the model's, and return its loss."""
+        facts, size, total = self._facts, len(batch.queries), 0.0
+        view = View(facts, facts.without(batch.places, self._settings.remove_one_hop))
+        for start in range(0, size, self._piece):
+            self._check()
+            candidates = batch.candidates[start : start + self._piece]
+            scores = self.model.scores(view, batch.queries[start : start + self._piece], candidates)
+            loss = losses(scores, facts.tensor(candidates), self._settings.temperature).sum() / size
+            loss.backward()
+            total += loss.item()
+        if not math.isfinite(total):
+            raise JobFailedError("Training diverged: try a lower --learning-rate.")
+        return total
+
+    def rate(self, step: int) -> float:
+        settings, warmup = self._settings, self._settings.warmup_steps
+        peak = settings.learning_rate or _USUAL_RATES[self.model.design.model]
+        if step < warmup:
+            return peak * (step + 1) / warmup
+        if settings.schedule == "cosine":
+            return peak * (1 + math.cos(math.pi * (step - warmup) / (self.steps - warmup))) / 2
+        return peak
+
+    def review(self, steps: int, loss: float | None = None) -> bool:
+        """Validate the model as it is after this many steps. True: training always goes on."""
+        metrics, epoch = self._validate(), steps // self.epoch_steps
+        if loss is not None:
+            self.curve.append({"epoch": epoch, "train_loss": loss, "val_score": metrics.mrr})
+        if self.best_metrics is None or metrics.mrr > self.best_metrics.mrr:
+            self.best_metrics, self.best_epoch = metrics, epoch
+            self.best = {name: weight.clone() for name, weight in self.model.state_dict().items()}
+        return True
+
+    def state(self) -> tuple[dict[str, Tensors], dict[str, Any]]:
+        """Tensors and JSON, from which `restore` goes on exactly."""
+        moments = {
+            f"{place}.{name}": tensor
+            for place, tensors in self._optimiser.state_dict()["state"].items()
+            for name, tensor in tensors.items()
+        }
+        return {"model": self.model.state_dict(), "moments": moments, "best": self.best}, {
+            "step": self.step,
+            "loss_sum": self._loss_sum,
+            "curve": self.curve,
+            "best_epoch": self.best_epoch,
+            "best_metrics": self.best_metrics and self.best_metrics.model_dump(),
+        }
+
+    def restore(self, tensors: Mapping[str, Tensors], fields: Mapping[str, Any]) -> None:
+        self.model.load_state_dict(tensors["model"])
+        moments: dict[int, Tensors] = {}
+        for key, tensor in tensors.get("moments", {}).items():
+            place, name = key.split(".")
+            moments.setdefault(int(place), {})[name] = tensor
+        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
+        self.step, self._loss_sum = fields["step"], fields["loss_sum"]
+        self.curve, self.best = list(fields["curve"]), tensors.get("best", {})
+        self.best_epoch = fields["best_epoch"]
+        self.best_metrics = fields["best_metrics"] and Metrics(**fields["best_metrics"])
