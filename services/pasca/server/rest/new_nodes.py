@@ -1,0 +1,111 @@
+"""A stored graph with a request's rows of nodes and edges added, for one prediction."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import scipy.sparse as sp
+from pydantic import Field
+
+from pasca.graph.frames import from_frames
+from pasca.graph.graph import Graph
+from pasca.graph.matrix import stack, take_rows
+from pasca.graph.names import counted, name_key, some
+from pasca.graph.options import ImportOptions
+from pasca.graph.values import positions
+from pasca.server.rest.problems import FieldError
+
+Row = Annotated[dict[str, Any], Field(description="Cells by column name.")]
+
+
+def with_rows(
+    stored: Graph, nodes: Sequence[Row], edges: Sequence[Row], warnings: list[str]
+) -> Graph:
+    """A row for a stored node or edge takes its place. `file_order` lists the rows of `nodes`.
+
+    The result is fit only for scoring: its labels and split are the stored graph's.
+    """
+    added = _imported(stored, nodes, edges)
+    warnings += [doubt for doubt in added.report.warnings if doubt.startswith("Column ")]
+    # The import adds each stored node that an edge names, after the nodes that have rows.
+    listed, linked = np.split(added.file_order, [len(nodes)])
+    places = positions(added.ids, stored.ids).astype(np.int64)
+    if len(strangers := linked[places[linked] < 0]):
+        unknown = some(added.ids.take(strangers))
+        raise FieldError(["edges"], f"names ids that are neither stored nor in `nodes`: {unknown}")
+    if len(known := listed[places[listed] >= 0]):
+        warnings.append(
+            f"The graph already has {counted(len(known), 'id')} of these rows "
+            f"({some(added.ids.take(known))}): the rows replace their features."
+        )
+    is_new = places < 0
+    count = len(stored.ids)
+    total = count + int(is_new.sum())
+    places[is_new] = np.arange(count, total)
+
+    features = stored.features
+    if nodes:
+        rows = np.arange(total)
+        rows[places[listed]] = count + listed
+        features = take_rows(stack([features, added.features], axis=0), rows)
+    return replace(
+        stored,
+        ids=pa.concat_arrays([stored.ids, added.ids.filter(is_new).cast(stored.ids.type)]),
+        file_order=places[listed].astype(np.int32) if nodes else stored.file_order,
+        adjacency=_overlaid(stored.adjacency, added.adjacency.tocoo(), places, total),
+        features=features,
+    )
+
+
+def _imported(stored: Graph, nodes: Sequence[Row], edges: Sequence[Row]) -> Graph:
+    """The rows alone, read as a file of them would be, under the stored graph's encoders."""
+    given = stored.options
+    ends = {"source": given.source, "target": given.target}
+    ends |= {"weight": given.weight} if stored.weighted else {}
+    edge_frame = _frame("edges", edges, ends, ())
+    options = ImportOptions(unknown_nodes="add", decimal=given.decimal, date_order=given.date_order)
+    if not nodes:
+        return from_frames(None, edge_frame, options)
+    columns = [encoder.name for encoder in stored.encoding.columns]
+    node_frame = _frame("nodes", nodes, {"id": given.id}, columns)
+    # By position, since a feature may be called id where the ids are called something else.
+    return from_frames(
+        node_frame, edge_frame, options.model_copy(update={"id": "1"}), stored.encoding
+    )
+
+
+def _frame(
+    table: str, rows: Sequence[Row], required: dict[str, str], optional: Sequence[str]
+) -> pd.DataFrame:
+    """`required` maps a usual column name to the stored tables' own. A row may use either."""
+    keyed = [{name_key(name): cell for name, cell in row.items()} for row in rows]
+    columns: dict[str, list[Any]] = {}
+    for usual, own in required.items():
+        cells = [row.get(name_key(own), row.get(usual)) for row in keyed]
+        for number, cell in enumerate(cells):
+            if not isinstance(cell, str | int | float) or not str(cell).strip():
+                complaint = "is missing" if cell is None else "should be text or a number"
+                raise FieldError([table, number, own], complaint)
+        columns[own if table == "nodes" else usual] = [_as_text(cell) for cell in cells]
+    for name in optional:
+        if not any(name_key(name) in row for row in keyed):
+            raise FieldError([table, 0, name], "is missing: the model needs it, if only as null")
+        columns[name] = [row.get(name_key(name)) for row in keyed]
+    return pd.DataFrame(columns, dtype=object)
+
+
+def _as_text(cell: str | float) -> str:
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+
+
+def _overlaid(
+    stored: sp.csr_array, added: sp.coo_array, places: np.ndarray, nodes: int
+) -> sp.csr_array:
+    indptr = np.pad(stored.indptr, (0, nodes - stored.shape[0]), mode="edge")
+    grown = sp.csr_array((stored.data, stored.indices, indptr), (nodes, nodes))
+    ends = (places[added.row].astype(np.int32), places[added.col].astype(np.int32))
+    extra = sp.csr_array((added.data, ends), (nodes, nodes))
+    return grown - grown.multiply(extra > 0) + extra

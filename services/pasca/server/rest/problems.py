@@ -1,0 +1,207 @@
+"""Every refusal as an RFC 9457 problem document."""
+
+import errno
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, Field
+from rich.filesize import decimal
+from starlette.exceptions import HTTPException as StarletteHTTPException
+from starlette.requests import ClientDisconnect
+from starlette.routing import Match
+
+from pasca.errors import (
+    ConflictError,
+    InputError,
+    NotFoundError,
+    StoreUnavailableError,
+    UnavailableError,
+)
+
+MEDIA_TYPE = "application/problem+json"
+METHODS = ("GET", "HEAD", "POST", "DELETE")
+RETRY_SECONDS = 5
+# What any route that reads a body may answer with.
+BODY_STATUSES = (400, 408, 413, 415)
+_MOST_FAULTS = 20
+_STATUSES: dict[type[Exception], int] = {
+    NotFoundError: 404,
+    ConflictError: 409,
+    InputError: 422,
+    UnavailableError: 429,
+    StoreUnavailableError: 503,
+}
+# Each status's meaning in the OpenAPI document, and an example of its detail.
+_MEANINGS = {
+    400: ("The body or a header is malformed.", "The body is not valid JSON."),
+    401: ("The token is missing or wrong.", "Send the token as Authorization: Bearer TOKEN."),
+    403: ("The request came from another web site.", "Another web site cannot use this server."),
+    404: ("There is no such thing.", "There is no job 'j9'."),
+    408: ("The body stalled.", "Nothing more of the body came for 120 s."),
+    409: ("The request does not fit the present state.", "Job j1 uses this data set."),
+    413: ("The body is past the limit.", "The body is past this server's limit of 8.0 MB."),
+    415: ("The body has another media type.", "Send the body as application/json."),
+    416: ("The range is not in the file.", "The Range header does not fit this file."),
+    422: ("A field cannot be used.", "`trials` cannot be 0: it should be at least 1."),
+    429: ("The server is at a limit. See Retry-After.", "Too many jobs are unfinished."),
+    503: ("The server is not ready.", "The disk is nearly full."),
+    507: ("The server's disk is too full.", "The server's disk is too full."),
+}
+# Not inside quotes, where it would be the user's own text.
+_FLAG = re.compile(r"(?<![^\s(])--([a-z]+(?:-[a-z]+)*)")
+
+
+class Fault(BaseModel):
+    field: str = Field(description="Its JSON spelling, such as `arch.pre_steps` or `nodes.3.age`.")
+    detail: str
+
+
+class Problem(BaseModel):
+    """An error, as RFC 9457 describes it."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str = Field(description="One sentence for a person. Fields stand in backticks.")
+    errors: list[Fault] = Field([], description="The fields at fault, where they are known.")
+
+
+class FieldError(InputError):
+    """One field of a request cannot be used. `complaint` goes on from its name."""
+
+    def __init__(self, path: Iterable[str | int], complaint: str) -> None:
+        self.field = ".".join(_clipped(str(part)) for part in path) or "body"
+        super().__init__(f"`{self.field}` {complaint}.")
+
+
+def problem(
+    status: int,
+    detail: str,
+    errors: Sequence[Fault] = (),
+    headers: Mapping[str, str] | None = None,
+) -> Response:
+    title = HTTPStatus(status).phrase
+    document = Problem(title=title, status=status, detail=detail, errors=list(errors))
+    retry = {"Retry-After": str(RETRY_SECONDS)} if status in (429, 503) else {}
+    return Response(document.model_dump_json(), status, {**retry, **(headers or {})}, MEDIA_TYPE)
+
+
+def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """A route's `responses`: the errors that it can answer with."""
+    responses: dict[int | str, dict[str, Any]] = {}
+    for status in statuses:
+        meaning, detail = _MEANINGS[status]
+        example = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
+        body = {"schema": {"$ref": "#/components/schemas/Problem"}, "example": example.model_dump()}
+        responses[status] = {"description": meaning, "content": {MEDIA_TYPE: body}}
+    return responses
+
+
+def too_large(what: str, limit: int) -> HTTPException:
+    return HTTPException(413, f"{what} is past this server's limit of {decimal(limit)}.")
+
+
+def disk_too_full() -> HTTPException:
+    return HTTPException(507, "The server's disk is too full: delete jobs or data sets.")
+
+
+def is_disk_full(error: BaseException | None) -> bool:
+    """Whether this error, or one that led to it, is a write that found no room."""
+    if error is None:
+        return False
+    no_room = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    return (
+        (isinstance(error, OSError) and error.errno in no_room)
+        or getattr(error, "sqlite_errorname", None) == "SQLITE_FULL"
+        or is_disk_full(error.__context__)
+    )
+
+
+def field_error(error: Mapping[str, Any], path: Iterable[str | int]) -> FieldError:
+    """One of pydantic's errors, in words."""
+    kind, given = error["type"], error.get("input")
+    if kind in ("missing", "union_tag_not_found"):
+        return FieldError(path, "is missing")
+    if kind == "extra_forbidden":
+        return FieldError(path, "is not a field here")
+    reason = error["msg"].removeprefix("Value error, ").rstrip(".")
+    reason = re.sub(r"^(Input|String|List|Tuple) should", "it should", reason)
+    if kind == "union_tag_invalid":
+        given, reason = given["type"], f"it should be one of {error['ctx']['expected_tags']}"
+    value = "used" if isinstance(given, dict | list) else _clipped(repr(given))
+    return FieldError(path, f"cannot be {value}: {reason[:1].lower()}{reason[1:300]}")
+
+
+def answer_with_problems(app: FastAPI) -> None:
+    app.add_exception_handler(StarletteHTTPException, _http_error)
+    app.add_exception_handler(RequestValidationError, _invalid_request)
+    app.add_exception_handler(ClientDisconnect, _client_left)
+    for kind in _STATUSES:
+        app.add_exception_handler(kind, _pasca_error)
+
+
+async def _http_error(request: Request, error: Any) -> Response:
+    status = error.status_code
+    if status == 405:
+        # Starlette knows only the methods of the first route with this path.
+        allowed = ", ".join(method for method in METHODS if _has_route(request, method))
+        return problem(405, f"This path takes only {allowed}.", headers={"Allow": allowed})
+    if error.detail == HTTPStatus.NOT_FOUND.phrase:
+        return problem(404, "There is nothing at this path: /docs lists the routes.")
+    return problem(status, error.detail, headers=error.headers)
+
+
+def _has_route(request: Request, method: str) -> bool:
+    scope = {**request.scope, "method": method}
+    return any(route.matches(scope)[0] is Match.FULL for route in request.app.routes)
+
+
+async def _client_left(request: Request, error: Exception) -> Response:
+    return problem(400, "The connection closed before the body was complete.")
+
+
+async def _pasca_error(request: Request, error: Exception) -> Response:
+    if isinstance(error, FieldError):
+        return _field_problem([error])
+    status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+    # The checks behind the API also serve the command line, and speak of its flags.
+    detail = _FLAG.sub(lambda flag: f"`{flag[1].replace('-', '_')}`", str(error))
+    return problem(status, detail)
+
+
+async def _invalid_request(request: Request, error: Any) -> Response:
+    faults: dict[str, FieldError] = {}
+    for found in error.errors()[:_MOST_FAULTS]:
+        place, *path = found["loc"]
+        if found["type"].startswith("union_tag"):
+            path = ["type"]
+        elif place == "body":
+            path = _as_sent(path, error.body, is_missing=found["type"] == "missing")
+        fault = field_error(found, path)
+        faults.setdefault(fault.field, fault)
+    return _field_problem(list(faults.values()))
+
+
+def _as_sent(path: Sequence[str | int], body: Any, is_missing: bool) -> list[str | int]:
+    """A path without the names that pydantic gives to the members of unions."""
+    kept = []
+    for part in path[: -1 if is_missing else None]:
+        in_list = isinstance(body, list) and isinstance(part, int) and part < len(body)
+        if in_list or (isinstance(body, dict) and part in body):
+            kept.append(part)
+            body = body[part]
+    return [*kept, *path[-1:]] if is_missing else kept
+
+
+def _field_problem(errors: Sequence[FieldError]) -> Response:
+    faults = [Fault(field=error.field, detail=str(error)) for error in errors]
+    return problem(422, faults[0].detail, faults)
+
+
+def _clipped(text: str) -> str:
+    text = text.encode(errors="backslashreplace").decode()
+    return text if len(text) <= 60 else f"{text[:57]}..."
