@@ -1,71 +1,124 @@
 """A real server and real workers over real gRPC, in one process and without Ray."""
 
 import threading
-from contextlib import ExitStack, contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
-import grpc
-
-from pasca.cluster.link import ServerLink
-from pasca.cluster.plan import PoolPlan
+from pasca.cluster.plan import Slot
 from pasca.cluster.worker import Worker
 from pasca.jobs import JOB_TYPES
-from pasca.local.results import outcome_of
+from pasca.jobs.training.export import outcome_of
 from pasca.server.driver import Driver
 from pasca.server.home import Home
-from pasca.server.scheduler import Scheduler
-from pasca.server.work_service import serve_work
+from pasca.server.service import Service
+from pasca.server.settings import Limits, PoolOptions
+from pasca.server.station import Station
 
-TOKEN = "a token"
+TOKEN = "a-token"
 # Keeps trainings to a few hundredths of a second.
 QUICK = {"epochs": 15, "transform_steps": [1, 2, 3], "hidden_size": [8, 16]}
 
 
-def _work(name, plan):
-    worker, link = Worker(name, plan), ServerLink(plan.server, plan.token)
-    with worker.store, suppress(grpc.RpcError):
-        while True:
-            if task := link.lease(name, "cpu"):
-                worker.run(task)
+class InThread:
+    """A team's shared object."""
+
+    def __init__(self, make):
+        self._object, self._thread = make(), ThreadPoolExecutor(1)
+
+    def call(self, method, *arguments):
+        return self._thread.submit(getattr(self._object, method), *arguments)
+
+
+class ThreadPool:
+    """Stands where the pool of Ray actors does, and hosts what its workers share."""
+
+    def __init__(self, plan, log=None):
+        self._shared, self._made = {}, threading.Condition()
+        memory = plan.worker_memory or 4 * 10**9
+        slots = [Slot(name=f"worker-{n}", node="here", memory=memory) for n in range(plan.workers)]
+        self.workers = [Worker(slot, plan, self) for slot in slots]
+        self._threads = [threading.Thread(target=w.work, daemon=True) for w in self.workers]
+
+    def __enter__(self):
+        for thread in self._threads:
+            thread.start()
+        return self
+
+    def __exit__(self, *exception):
+        for worker in self.workers:
+            worker.leaving.set()
+        for worker, thread in zip(self.workers, self._threads, strict=True):
+            thread.join()
+            if "store" in vars(worker):
+                worker.store.close()
+
+    def check(self):
+        pass
+
+    def share(self, name, make, check):
+        with self._made:
+            if make and name not in self._shared:
+                self._shared[name] = InThread(make)
+                self._made.notify_all()
+            while not self._made.wait_for(lambda: name in self._shared, 0.1):
+                check()
+            return self._shared[name]
+
+    def release(self):
+        pass
+
+
+def _pool(workers=1, memory=None, store=None, cache_limit=10**9, **more):
+    """With no workers, the pool is planned for one and left empty."""
+    options = PoolOptions(
+        workers=workers or 1,
+        worker_memory=memory or 4 * 10**9,
+        store=store,
+        cache_limit=cache_limit,
+        **more,
+    )
+    return options, lambda plan, log: ThreadPool(plan.model_copy(update={"workers": workers}))
 
 
 @contextmanager
-def serving(home, workers=1, store=None, cache_limit=10**9, lease_seconds=30):
-    """Yields the scheduler and the server's address."""
-    scheduler = Scheduler(home.ledger, lease_seconds)
-    with ExitStack() as threads, serve_work(home, scheduler, TOKEN) as address:
-        plan = PoolPlan(
-            server=address,
-            token=TOKEN,
-            store=store or str(home.cache),
-            cache_limit=cache_limit,
-            workers=max(workers, 1),
-            cores=1,
-            gpus=0,
-        )
-        for number in range(workers):
-            thread = threading.Thread(target=_work, args=(f"worker-{number}", plan))
-            thread.start()
-            threads.callback(thread.join)
-        yield scheduler, address
+def serving(home, tls=None, **pool):
+    """Yields a `Station` whose workers are threads."""
+    options, make_pool = _pool(**pool)
+    with Station(home, options, "cpu", token=TOKEN, tls=tls, make_pool=make_pool) as station:
+        station.keep_pool()
+        yield station
+
+
+@contextmanager
+def in_process_service(folder, workers=1, pool=None, **limits):
+    options, make_pool = _pool(workers, **(pool or {}))
+    with (
+        Home(folder, own=True, create=True) as home,
+        Service(home, options, Limits(**limits), make_pool=make_pool) as service,
+    ):
+        yield service
 
 
 def drive(home, job_id, on_progress=lambda progress: None, **pool):
-    with serving(home, **pool) as (scheduler, _):
-        Driver(home, scheduler, job_id, pool.get("workers", 1), on_progress, lambda: None).run()
+    home.ledger.update_job(job_id, state="queued")
+    with serving(home, **pool) as station:
+        Driver(home, station, job_id, on_progress, station.scheduler.tick).run()
     return home.ledger.job(job_id)
 
 
 class Run:
-    """A job that was run to its end in a new home."""
+    """A job that was run to its end in a new home. `others` are data sets by the spec's fields."""
 
-    def __init__(self, folder, graph, job_type="search", pool=None, **options):
+    def __init__(self, folder, data, job_type="search", pool=None, others=None, **options):
         if job_type == "search":
             options = {"space": QUICK, "finalists": 0, "objectives": "error,cost"} | options
         self.folder = folder
         with Home(folder, own=True, create=True) as home:
+            options |= {field: home.add_dataset(other) for field, other in (others or {}).items()}
             spec = JOB_TYPES[job_type](device="cpu", **options)
-            job_id = home.ledger.add_job(job_type, home.add_graph(graph), spec)
+            job_id = home.ledger.add_job(job_type, home.add_dataset(data), spec)
             self.job = drive(home, job_id, **(pool or {}))
+            self.job_folder = home.job_folder(job_id)
             self.tasks = home.ledger.tasks(job_id)
             self.weights = {
                 path.name: path.read_bytes() for path in home.artefacts(job_id).glob("*")
@@ -74,7 +127,7 @@ class Run:
     @property
     def outcome(self):
         assert self.job.state == "succeeded", self.job.error
-        return outcome_of(self.job)
+        return outcome_of(self.job.type, self.job.result)
 
 
 def without(document, *names):

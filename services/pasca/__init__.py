@@ -3,20 +3,29 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from pasca.errors import InputError, JobFailedError, PascaError, StoreUnavailableError
+from pasca.errors import (
+    InputError,
+    JobFailedError,
+    PascaError,
+    StoreUnavailableError,
+    UnavailableError,
+)
 
 if TYPE_CHECKING:
     from pasca.api import search
+    from pasca.client import Client
     from pasca.deliver.model import load_model
     from pasca.graph.graph import Graph
     from pasca.graph.load import load_graph
 
 __all__ = [
+    "Client",
     "Graph",
     "InputError",
     "JobFailedError",
     "PascaError",
     "StoreUnavailableError",
+    "UnavailableError",
     "load_graph",
     "load_model",
     "search",
@@ -24,6 +33,7 @@ __all__ = [
 
 # Imported on first use: `pasca --help` waits for none of them, and a model needs no server.
 _HOMES = {
+    "Client": "pasca.client",
     "Graph": "pasca.graph.graph",
     "load_graph": "pasca.graph.load",
     "load_model": "pasca.deliver.model",

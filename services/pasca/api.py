@@ -13,7 +13,7 @@ from pasca.local.documents import read_space
 from pasca.local.placement import Placement
 from pasca.local.results import export_model
 from pasca.local.run import Watcher, start_job
-from pasca.server.ledger import Job
+from pasca.server.documents import Job
 from pasca.sgap.records import SearchOutcome
 from pasca.validation import checked
 

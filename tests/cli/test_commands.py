@@ -7,9 +7,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from pasca.cli.commands import run
-from pasca.cluster.plan import PoolPlan
-from pasca.local import run as local_run
+from pasca.cli.entry import run
+from pasca.cluster.pool import Pool
 from pasca.local.documents import read_architecture, read_space
 from pasca.sgap.architecture import PRESETS
 from tests.redis_server import free_ports
@@ -17,7 +16,7 @@ from tests.redis_server import free_ports
 
 @pytest.fixture(autouse=True)
 def no_workers(monkeypatch, tmp_path):
-    monkeypatch.setattr(local_run, "LocalPool", lambda *_: pytest.fail("Ray was started"))
+    monkeypatch.setattr(Pool, "__init__", lambda *_: pytest.fail("Ray was started"))
     monkeypatch.chdir(tmp_path)
 
 
@@ -169,13 +168,3 @@ def test_a_bad_architecture_file_is_explained(customers, tmp_path, capsys, text,
     (tmp_path / "arch.yaml").write_text(text)
     assert run(["train", str(customers), "--arch", "arch.yaml"]) == 2
     assert complaint in capsys.readouterr().err
-
-
-@pytest.mark.parametrize(
-    ("workers", "gpus", "threads", "share"), [(1, 0, 8, 0), (3, 1, 2, 0.3333), (16, 8, 1, 0.5)]
-)
-def test_workers_share_cores_and_gpus(workers, gpus, threads, share):
-    plan = PoolPlan(
-        server="", token="", store="", cache_limit=0, workers=workers, cores=8, gpus=gpus
-    )
-    assert (plan.threads, plan.gpu_share) == (threads, share)

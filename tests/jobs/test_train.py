@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import pasca
+from pasca.jobs.datasets import UnsavedDatasets
 from pasca.jobs.search.run import check
 from pasca.jobs.search.spec import SearchSpec
 from pasca.jobs.training import trial, workspace
@@ -86,8 +87,9 @@ def test_a_rare_class_sets_the_metric_and_adds_class_weights(graph, rare_graph):
     assert Goal.of(SearchSpec(), graph) == Goal("accuracy", None, False, Settings())
     assert Goal.of(SearchSpec(), rare_graph).metric == "average_precision"
     assert Goal.of(SearchSpec(positive="fine"), rare_graph).metric == "accuracy"
-    assert check(SearchSpec(), rare_graph)["class_weights"] == ("none", "balanced")
-    assert check(SearchSpec(), graph)["class_weights"] == ("none",)
+    datasets = UnsavedDatasets({"rare": rare_graph, "even": graph})
+    assert check(SearchSpec(), "rare", datasets)["class_weights"] == ("none", "balanced")
+    assert check(SearchSpec(), "even", datasets)["class_weights"] == ("none",)
     with pytest.raises(pasca.InputError, match="'Fraud!' is not a class"):
         Goal.of(SearchSpec(positive="Fraud!"), rare_graph)
     with pytest.raises(pasca.InputError, match="needs two classes"):
@@ -99,9 +101,9 @@ def test_resuming_a_failed_job_tries_again_what_failed_it(tmp_path, graph, monke
         raise MemoryError("no room")
 
     with monkeypatch.context() as patch:
-        patch.setattr(trial, "fit", out_of_memory)
+        patch.setattr(trial, "train", out_of_memory)
         job = Run(tmp_path, graph, "train", arch="sgc", settings=SHORT).job
-    assert (job.state, job.error) == ("failed", "MemoryError: no room")
+    assert (job.state, job.error) == ("failed", "It ran out of memory.")
     monkeypatch.setattr(local_run, "_run", lambda home, job_id, *_: drive(home, job_id))
     resumed, _ = local_run.resume_job(tmp_path, None, Placement(), local_run.Watcher())
     assert resumed.state == "succeeded"

@@ -9,7 +9,7 @@ def main() -> None:
     for request in (signal.SIGINT, signal.SIGTERM):
         signal.signal(request, signal.default_int_handler)
     try:
-        from pasca.cli.commands import run
+        from pasca.cli.entry import run
 
         sys.exit(run(sys.argv[1:]))
     except KeyboardInterrupt:

@@ -1,53 +1,21 @@
-"""The commands. Each imports what it needs late, so that help and refusals are quick."""
+"""Classifying nodes. Each command imports what it needs late, so help and refusals are quick."""
 
-from collections.abc import Callable, Sequence
-from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
 from pasca.cli import display
+from pasca.cli.app import AsJson, Files, GraphName, Reading, Run, Where, app
 from pasca.cli.flags import Flags, Given, with_flags
-from pasca.errors import InputError, JobFailedError, PascaError
+from pasca.cli.launch import GraphSource, conclude, launch, watch_here
+from pasca.errors import InputError
 from pasca.graph.options import GraphFiles, ImportOptions
 from pasca.jobs.search.spec import SearchSpec
 from pasca.jobs.train.spec import TrainSpec
 from pasca.local.documents import read_architecture, read_space
 from pasca.local.placement import Placement
 from pasca.validation import checked
-
-if TYPE_CHECKING:
-    from pasca.graph.graph import Graph
-    from pasca.local.run import Watcher
-    from pasca.server.ledger import Job
-
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True)
-
-GraphName = Annotated[
-    str | None,
-    typer.Argument(metavar="GRAPH", help=GraphFiles.model_fields["graph"].description),
-]
-Run = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a run.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document instead.")]
-Files = Annotated[Given, Flags(GraphFiles, "Tables", without=["graph"])]
-Reading = Annotated[Given, Flags(ImportOptions, "Tables", without=["seed"])]
-Where = Annotated[Given, Flags(Placement, "Where to run")]
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print("pasca", version("pasca"))
-        raise typer.Exit
-
-
-@app.callback()
-def _pasca(
-    _: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
-    """Search scalable graph neural networks, from tables to a model that is ready to deploy."""
 
 
 @app.command()
@@ -62,7 +30,7 @@ def inspect(
     """Show how a graph's tables are read, and what looks wrong."""
     from pasca.cli.inspection import print_import_report
 
-    report = _read(graph, files, reading).report
+    report = GraphSource.given(graph, files, reading).read().report
     if as_json:
         print(report.model_dump_json(indent=2))
     else:
@@ -83,8 +51,8 @@ def search(
     """Find the best trade-offs between error and inference time."""
     spec = checked(SearchSpec, options | {"space": read_space(options.get("space", "default"))})
     placement = checked(Placement, where)
-    loaded = _read(graph, files, reading | {"seed": spec.seed})
-    _start("search", spec, loaded, placement, as_json)
+    source = GraphSource.given(graph, files, reading | {"seed": spec.seed})
+    launch("search", spec, source, placement, as_json, display.print_job)
 
 
 @app.command()
@@ -121,11 +89,12 @@ def train(
         options = {"metric": manifest.metric} | design | options
         reading = dict(manifest.options) | reading
     spec, placement = checked(TrainSpec, options), checked(Placement, where)
-    loaded = _read(graph, files, reading | {"seed": spec.seed})
-    classes = loaded.classes[: loaded.trained_classes]
-    if manifest and spec.positive is None and set(classes) == set(manifest.classes):
-        spec = spec.model_copy(update={"positive": manifest.positive})
-    _start("train", spec, loaded, placement, as_json)
+    source = GraphSource.given(graph, files, reading | {"seed": spec.seed})
+    if manifest and manifest.positive is not None and spec.positive is None:
+        loaded = source.read()
+        if set(loaded.classes[: loaded.trained_classes]) == set(manifest.classes):
+            spec = spec.model_copy(update={"positive": manifest.positive})
+    launch("train", spec, source, placement, as_json, display.print_job)
 
 
 @app.command()
@@ -136,14 +105,15 @@ def resume(
     trials: Annotated[
         int | None, typer.Option(metavar="N", help="Extend a search to this many trials in all.")
     ] = None,
-    where: Annotated[Given, Flags(Placement, "Where to run", without=["out"])],
+    where: Annotated[Given, Flags(Placement, "Where to run", without=["out", "server"])],
     as_json: AsJson = False,
 ) -> None:
     """Go on with a job that was stopped, keeping every finished trial."""
     from pasca.local.run import resume_job
 
     placement = checked(Placement, where)
-    _watch(lambda watcher: resume_job(run, trials, placement, watcher), placement, as_json)
+    job, folder = watch_here(lambda watcher: resume_job(run, trials, placement, watcher), placement)
+    conclude(job, folder, as_json, display.print_job)
 
 
 @app.command()
@@ -191,30 +161,6 @@ def predict(
     display.print_predictions(tables.report.nodes, to, as_json)
 
 
-def run(arguments: Sequence[str]) -> int:
-    """Run a command, and return its exit status."""
-    try:
-        return int(app(arguments, prog_name="pasca", standalone_mode=False) or 0)
-    except typer.TyperException as error:
-        if message := error.format_message():
-            display.print_error(message)
-        return 2
-    except OSError as error:  # Such as a full disk.
-        display.print_error(str(error))
-        return 1
-    except PascaError as error:
-        display.print_error(str(error))
-        return 2 if isinstance(error, InputError) else 1
-
-
-def _read(graph: str | None, files: Given, reading: Given) -> "Graph":
-    from pasca.graph.load import read_graph
-
-    return read_graph(
-        checked(GraphFiles, files | {"graph": graph}), checked(ImportOptions, reading)
-    )
-
-
 def _check_destination(to: Path, sources: GraphFiles) -> None:
     from pasca.graph.load import find_files
 
@@ -225,34 +171,3 @@ def _check_destination(to: Path, sources: GraphFiles) -> None:
         tables = (path for paths in find_files(sources).values() for path in paths)
         if any(map(to.expanduser().samefile, tables)):
             raise InputError(f"{to} is one of the graph's own tables: give --to another name.")
-
-
-def _start(job_type: str, spec: Any, graph: "Graph", placement: Placement, as_json: bool) -> None:
-    from pasca.local.run import start_job
-
-    _watch(
-        lambda watcher: start_job(job_type, spec, graph, placement, watcher),
-        placement,
-        as_json,
-        graph,
-    )
-
-
-def _watch(
-    run_job: Callable[["Watcher"], tuple["Job", Path]],
-    placement: Placement,
-    as_json: bool,
-    graph: "Graph | None" = None,
-) -> None:
-    from pasca.cli.progress import ProgressDisplay
-    from pasca.local.results import outcome_of
-    from pasca.local.run import Watcher
-
-    with ProgressDisplay(graph.report if graph else None, placement) as progress:
-        job, folder = run_job(Watcher(progress.start, progress.update))
-    if as_json:
-        print(job.model_dump_json(indent=2))
-    if job.state != "succeeded":
-        raise JobFailedError(job.error)
-    if not as_json:
-        display.print_outcome(outcome_of(job), folder)

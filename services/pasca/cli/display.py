@@ -1,9 +1,11 @@
 """Results and messages in the terminal."""
 
 import json
+import re
 import shlex
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
@@ -13,6 +15,9 @@ from rich.text import Text
 from pasca.cli.inspection import plain
 from pasca.graph.names import counted
 from pasca.sgap.records import ModelRecord, ObjectiveName, SearchOutcome, TrainOutcome
+
+if TYPE_CHECKING:
+    from pasca.server.documents import Job
 
 out = Console(highlight=False, markup=False, emoji=False)
 err = Console(highlight=False, markup=False, emoji=False, stderr=True)
@@ -39,13 +44,23 @@ def print_warnings(warnings: Iterable[str]) -> None:
         err.print(Text("Warning: ", "yellow") + plain(warning), soft_wrap=True)
 
 
+def with_flag_names(message: str) -> str:
+    """A server names fields as JSON spells them, in backticks."""
+    return re.sub(r"`(\w+)`", lambda field: "--" + field[1].replace("_", "-"), message)
+
+
 def argument(path: Path) -> str:
     """A path as it would be typed in a command."""
     is_near = path.is_absolute() and path.is_relative_to(Path.cwd())
     return shlex.quote(str(path.relative_to(Path.cwd()) if is_near else path))
 
 
-def print_outcome(outcome: SearchOutcome | TrainOutcome, run: Path) -> None:
+def print_job(job: "Job", run: Path | None) -> None:
+    """A job that has succeeded, in a run or on a server."""
+    if job.type not in ("search", "train"):
+        out.print_json(data=job.result, highlight=False)
+        return
+    outcome = (SearchOutcome if job.type == "search" else TrainOutcome).model_validate(job.result)
     metric = outcome.metric + (
         f" of class {outcome.positive}" * (outcome.best.threshold is not None)
     )
@@ -64,11 +79,14 @@ def print_outcome(outcome: SearchOutcome | TrainOutcome, run: Path) -> None:
             _print_means(f"Finalists and baselines: mean {metric} over fresh seeds", retrained)
         elif outcome.stopped_by == "time_limit":
             _say("\nNo model was retrained, or compared with the baselines.")
-        _say(f"\nReport: {argument(run / 'report.html')}")
+        _say(f"\nReport: {argument(run / 'report.html')}" if run else "")
     if not outcome.timed_alone:
         print_warnings(["Some latencies are estimates: timing them alone did not finish."])
     _say(f"Best:   {_described(outcome.best)}")
-    _say(f"Export: pasca export {argument(run)} --to {argument(run / 'model')}")
+    if run:
+        _say(f"Export: pasca export {argument(run)} --to {argument(run / 'model')}")
+    else:
+        _say(f"Export: pasca jobs export {job.id} --to model")
 
 
 def print_export(record: ModelRecord, destination: Path) -> None:

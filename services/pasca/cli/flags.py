@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
-from pydantic import BaseModel
+from pydantic import BaseModel, ByteSize
 from pydantic.fields import FieldInfo
 
 Command = Callable[..., None]
@@ -15,13 +15,16 @@ Given = dict[str, Any]
 
 _METAVARS = {
     "arch": "PRESET|FILE",
-    "cache_limit": "SIZE",
+    "home": "RUN",
     "max_latency_ms": "MS",
     "objectives": "A,B",
     "out": "RUN",
+    "server": "URL",
     "space": "NAME|FILE",
     "store": "URL",
-    "time_limit": "TIME",
+    **dict.fromkeys(("ray", "node_address", "host"), "ADDRESS"),
+    **dict.fromkeys(("tls_cert", "tls_key"), "FILE"),
+    **dict.fromkeys(("time_limit", "trial_timeout", "checkpoint_every", "lease_timeout"), "TIME"),
     **dict.fromkeys(("nodes", "edges", "labels", "features"), "FILE"),
     **dict.fromkeys(("id", "label", "split", "ignore", "source", "target", "weight"), "COLUMN"),
 }
@@ -73,7 +76,9 @@ def _flag(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
     option = typer.Option(
         f"--{name.replace('_', '-')}",
         help=description,
-        metavar=_METAVARS.get(name, "N" if int in kinds else "TEXT"),
+        metavar=_METAVARS.get(
+            name, "N" if int in kinds else "SIZE" if ByteSize in kinds else "TEXT"
+        ),
         rich_help_panel=panel,
         show_default=False,
     )

@@ -1,25 +1,30 @@
 """A job's progress on standard error: a live bar in a terminal, and plain lines in a log."""
 
 import math
+import shlex
 import time
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from rich.progress import BarColumn, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as Bar
 
 from pasca.cli import display
-from pasca.graph.report import ImportReport
 from pasca.jobs.context import Progress
 from pasca.local.placement import Placement
 
 _SECONDS_BETWEEN_LINES = 5
+# Every start has a short wait for workers, which is not worth a line.
+_NOTABLE_WAIT_SECONDS = 20
+_COUNTS = ("nodes", "edges", "features", "classes", "entities", "relations")
 
 
 class ProgressDisplay:
-    def __init__(self, report: ImportReport | None, placement: Placement) -> None:
-        self._report, self._placement = report, placement
-        self._run: Path | None = None
+    def __init__(self, report: Mapping[str, Any] | None = None) -> None:
+        self._report = report
+        self._way_back: str | None = None
+        self._waiting: tuple[str | None, float] = (None, math.inf)
         self._bar = Bar(
             SpinnerColumn(),
             TextColumn("{task.description}"),
@@ -41,49 +46,53 @@ class ProgressDisplay:
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if not self._bar.disable:
             self._bar.stop()
-        if kind is KeyboardInterrupt and self._run:
-            command = f"pasca resume {display.argument(self._run)}{_flags(self._placement)}"
-            display.note(f"Stopped. To go on: {command}")
+        if kind is KeyboardInterrupt and self._way_back:
+            display.note(self._way_back)
 
-    def start(self, run: Path) -> None:
-        self._run = run
+    def start_here(self, run: Path, placement: Placement) -> None:
+        command = f"pasca resume {display.argument(run)}{_flags(placement)}"
+        self.start(f"Run: {display.argument(run)}", f"Stopped. To go on: {command}")
+
+    def start(self, place: str, way_back: str) -> None:
+        """`way_back` is what Ctrl-C prints."""
+        self._way_back = way_back
         if report := self._report:
-            display.note(
-                f"{report.nodes:,} nodes, {report.edges:,} edges, {report.features:,} features, "
-                f"{report.classes:,} classes"
-            )
-            display.print_warnings(report.warnings)
-        display.note(f"Run: {display.argument(run)}")
+            display.note(", ".join(f"{report[n]:,} {n}" for n in _COUNTS if n in report))
+            display.print_warnings(report["warnings"])
+        display.note(place)
         self._bar.start()
 
+    def wait(self, reason: str | None) -> None:
+        if reason != self._waiting[0]:
+            self._waiting = (reason, time.monotonic() + _NOTABLE_WAIT_SECONDS)
+        elif reason and time.monotonic() > self._waiting[1]:
+            display.note(f"Waiting. {reason}")
+            self._waiting = (reason, math.inf)
+
     def update(self, progress: Progress) -> None:
-        details = _details(progress)
+        said = details(progress)
         # A bar that reaches its total stops its clock, and another stage follows.
         share = min(progress.done / progress.total, 0.999) if progress.total else 0
         self._bar.update(
-            self._task, description=progress.stage, completed=share, total=1, details=details
+            self._task, description=progress.stage, completed=share, total=1, details=said
         )
         is_due = time.monotonic() - self._last_line_at >= _SECONDS_BETWEEN_LINES
         is_news = progress.stage != self._last.stage or (
             is_due and progress.done != self._last.done
         )
         if self._bar.disable and is_news:
-            display.note(f"{progress.stage} {details}".strip())
+            display.note(f"{progress.stage} {said}".strip())
             self._last, self._last_line_at = progress, time.monotonic()
 
 
 def _flags(placement: Placement) -> str:
     """Where a job runs is not stored with it. The store's URL may hold a password."""
-    shown = {
-        "workers": placement.workers,
-        "cache_limit": int(placement.cache_limit),
-        "store": "URL",
-    }
-    given = [name for name in shown if name in placement.model_fields_set]
-    return "".join(f" --{name.replace('_', '-')} {shown[name]}" for name in given)
+    given = placement.model_dump(exclude_unset=True, exclude={"out", "server"})
+    shown = {name: "URL" if name == "store" else value for name, value in given.items()}
+    return "".join(f" --{name.replace('_', '-')} {shlex.quote(str(shown[name]))}" for name in shown)
 
 
-def _details(progress: Progress) -> str:
+def details(progress: Progress) -> str:
     parts = []
     if progress.total != 1:
         parts.append(f"{progress.done}/{progress.total}" if progress.total else f"{progress.done}")

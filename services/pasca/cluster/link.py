@@ -5,42 +5,87 @@ from typing import Any
 import grpc
 import numpy as np
 
-from pasca.rpc import CHUNK_BYTES, authorization
+from pasca import rpc
+from pasca.cluster.plan import Contact, Slot
 from pasca.rpc import worker_pb2 as pb
 from pasca.rpc.worker_pb2_grpc import WorkStub
 
+_CALL_SECONDS = 30
+_PASSING = (
+    grpc.StatusCode.UNAVAILABLE,
+    grpc.StatusCode.DEADLINE_EXCEEDED,
+    grpc.StatusCode.CANCELLED,
+)
+
+
+def is_passing(error: grpc.RpcError) -> bool:
+    """Whether the server was out of reach, rather than refusing."""
+    return error.code() in _PASSING
+
 
 class ServerLink:
-    def __init__(self, address: str, token: str) -> None:
-        # A proxy named in the environment is for the outside world.
-        channel = grpc.insecure_channel(address, options=[("grpc.enable_http_proxy", 0)])
+    def __init__(self, server: Contact) -> None:
+        options: list[tuple[str, Any]] = [
+            ("grpc.enable_http_proxy", 0),  # A proxy in the environment is for the outside world.
+            # Without pings, a stream would hang for ever behind a broken network.
+            ("grpc.keepalive_time_ms", rpc.KEEPALIVE_MS),
+            ("grpc.http2.max_pings_without_data", 0),
+            ("grpc.max_reconnect_backoff_ms", 2000),
+        ]
+        if server.certificate:
+            options.append(("grpc.ssl_target_name_override", server.certified_name))
+            trusted = grpc.ssl_channel_credentials(server.certificate.encode())
+            channel = grpc.secure_channel(server.address, trusted, options)
+        else:
+            channel = grpc.insecure_channel(server.address, options)
         self._stub = WorkStub(channel)
-        self._call: dict[str, Any] = {"metadata": [authorization(token)]}
+        metadata = [rpc.authorization(server.token), (rpc.RELEASE_HEADER, rpc.RELEASE)]
+        self._stream: dict[str, Any] = {"metadata": metadata}
+        self._call = self._stream | {"timeout": _CALL_SECONDS}
 
-    def lease(self, worker: str, device: str) -> pb.Task | None:
-        reply = self._stub.Lease(pb.LeaseRequest(worker=worker, device=device), **self._call)
+    def lease(self, slot: Slot) -> pb.Task | None:
+        request = pb.LeaseRequest(
+            worker=slot.name, device=slot.device, node=slot.node, memory=slot.memory
+        )
+        reply = self._stub.Lease(request, **self._call)
         return reply.task if reply.HasField("task") else None
 
-    def heartbeat(self, fence: pb.Fence) -> bool:
-        return bool(self._stub.Heartbeat(fence, **self._call).held)
-
-    def upload(self, fence: pb.Fence, artefact: bytes) -> bool:
-        chunks = (
-            pb.UploadChunk(fence=fence, data=artefact[start : start + CHUNK_BYTES])
-            for start in range(0, max(len(artefact), 1), CHUNK_BYTES)
+    def heartbeat(
+        self, fence: pb.Fence, leaving: bool = False, progress_json: str = ""
+    ) -> pb.Standing:
+        standing: pb.Standing = self._stub.Heartbeat(
+            pb.Beat(fence=fence, leaving=leaving, progress_json=progress_json), **self._call
         )
-        return bool(self._stub.Upload(chunks, **self._call).held)
+        return standing
 
-    def report(self, fence: pb.Fence, **outcome: str) -> bool:
+    def upload(self, fence: pb.Fence, content: bytes, is_checkpoint: bool = False) -> bool:
+        size = rpc.CHUNK_BYTES
+        chunks = (
+            pb.UploadChunk(fence=fence, data=content[at : at + size], is_checkpoint=is_checkpoint)
+            for at in range(0, max(len(content), 1), size)
+        )
+        return bool(self._stub.Upload(chunks, **self._stream).held)
+
+    def download(self, fence: pb.Fence, key: str = "") -> bytes | None:
+        request = pb.DownloadRequest(fence=fence, key=key)
+        chunks = [chunk.data for chunk in self._stub.Download(request, **self._stream)]
+        return b"".join(chunks) if chunks else None
+
+    def report(self, fence: pb.Fence, **outcome: Any) -> bool:
         return bool(self._stub.Report(pb.ReportRequest(fence=fence, **outcome), **self._call).held)
 
-    def bury(self, worker: str) -> bool:
-        return bool(self._stub.Bury(pb.BuryRequest(worker=worker), **self._call).had_task)
+    def bury(self, worker: str, cause: rpc.Cause = "crashed") -> bool:
+        request = pb.BuryRequest(worker=worker, cause=cause)
+        return bool(self._stub.Bury(request, **self._call).had_task)
 
-    def read_array(self, dataset: str, name: str) -> np.ndarray:
-        data = bytearray()
-        for chunk in self._stub.ReadArray(
-            pb.ArrayRequest(dataset=dataset, name=name), **self._call
-        ):
-            data += chunk.data
-        return np.frombuffer(data, chunk.dtype).reshape(tuple(chunk.shape))
+    def read_array(self, dataset: str, name: str, rows: slice | None = None) -> np.ndarray:
+        bounds = {"start": rows.start, "stop": rows.stop} if rows else {}
+        request = pb.ArrayRequest(dataset=dataset, name=name, **bounds)
+        filled = 0
+        for chunk in self._stub.ReadArray(request, **self._stream):
+            if not filled:
+                array = np.empty(tuple(chunk.shape), chunk.dtype)
+            data = np.frombuffer(chunk.data, np.uint8)
+            array.reshape(-1).view(np.uint8)[filled : filled + len(data)] = data
+            filled += len(data)
+        return array

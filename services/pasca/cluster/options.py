@@ -20,11 +20,13 @@ def _host_and_port(given: str) -> str:
 RayAddress = Annotated[str, AfterValidator(_host_and_port)]
 
 
-class NodeOptions(BaseSettings):
+class Environment(BaseSettings):
     model_config = SettingsConfigDict(
-        frozen=True, extra="forbid", env_prefix="PASCA_", env_ignore_empty=True
+        frozen=True, extra="forbid", env_prefix="PASCA_", env_ignore_empty=True, allow_inf_nan=False
     )
 
+
+class NodeOptions(Environment):
     ray: RayAddress | None = Field(None, description="The head to join. Default: be the head.")
     node_address: str | None = Field(
         None,

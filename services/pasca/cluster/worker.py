@@ -3,85 +3,136 @@
 import json
 import logging
 import os
+import signal
 import threading
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import grpc
 import numpy as np
 
-from pasca.cluster.link import ServerLink
-from pasca.cluster.plan import PoolPlan
-from pasca.errors import PascaError, StoreUnavailableError
+from pasca.cluster.lease import HeldLease, Sharing
+from pasca.cluster.link import ServerLink, is_passing
+from pasca.cluster.plan import PoolPlan, Slot
+from pasca.errors import JobFailedError, PascaError, StoreUnavailableError
 from pasca.jobs import task_handler
-from pasca.jobs.context import StoppedError
+from pasca.jobs.context import Progress, StoppedError, TeamBrokenError
 from pasca.rpc import worker_pb2 as pb
-from pasca.store import open_store
+from pasca.store import MessageStore, open_store
 
 logger = logging.getLogger(__name__)
 
 # Workers give way to the server, so that suggestions are ready when they finish.
 _NICENESS = 5
+_RETRY_SECONDS = 1
 
 
 class Worker:
     """Also the `TaskContext` of the task that it runs."""
 
-    def __init__(self, name: str, plan: PoolPlan) -> None:
-        self.device: str = plan.device
-        self.store = open_store(plan.store, plan.cache_limit)
+    team: HeldLease
+
+    def __init__(self, slot: Slot, plan: PoolPlan, sharing: Sharing) -> None:
+        self.device: str = slot.device
+        self.memory = slot.memory
         self.memo: dict[str, Any] = {}
-        self._name, self._threads = name, plan.threads
-        self._link = ServerLink(plan.server, plan.token)
-        self._fence = pb.Fence()
-        self._lost = threading.Event()
+        # Once set, the worker hands back its lease and takes no other.
+        self.leaving = threading.Event()
+        self._slot, self._plan, self._sharing = slot, plan, sharing
+        self._link = ServerLink(plan.server)
+
+    @cached_property
+    def store(self) -> MessageStore:
+        """Opened by the first task, so that a worker may start before the store does."""
+        return open_store(self._plan.store, self._plan.cache_limit)
 
     def serve(self) -> None:
-        """Work until the process is ended."""
+        """Take over this process, and work until SIGTERM."""
+        signal.signal(signal.SIGTERM, lambda *_: self.leaving.set())
         import torch
 
         os.nice(_NICENESS)
-        torch.set_num_threads(self._threads)
+        torch.set_num_threads(self._slot.threads)
         torch.set_flush_denormal(True)  # Weight decay breeds them, and they are very slow.
-        while True:
-            if task := self._link.lease(self._name, self.device):
-                self.run(task)
+        self.work(owns_process=True)
 
-    def run(self, task: pb.Task) -> None:
-        self._fence, self._lost = task.fence, threading.Event()
-        beating = threading.Thread(target=self._beat, args=(task, self._lost), daemon=True)
-        beating.start()
-        try:
-            result = task_handler(task.kind)(json.loads(task.spec_json), self)
-            outcome = {"result_json": json.dumps(result, allow_nan=False)}
-        except StoppedError:
-            return
-        except grpc.RpcError:
-            raise  # No fault of the task's, and no way to report it.
-        except StoreUnavailableError as error:
-            outcome = {"outage": str(error)}
-        except PascaError as error:
-            outcome = {"error": str(error)}
-        except Exception as error:
-            logger.exception("Task %d failed", task.fence.task)
-            outcome = {"error": f"{type(error).__name__}: {error}"}
-        finally:
-            self._lost.set()
-        self._link.report(task.fence, **outcome)
+    def work(self, owns_process: bool = False) -> None:
+        while not self.leaving.is_set():
+            try:
+                if task := self._link.lease(self._slot):
+                    self.team = HeldLease(
+                        task,
+                        self._link,
+                        self._sharing,
+                        self.leaving,
+                        self._plan.checkpoint_seconds,
+                        owns_process,
+                    )
+                    with self.team:
+                        self._link.report(task.fence, **self._outcome(task))
+            except grpc.RpcError as error:
+                if not is_passing(error):
+                    raise JobFailedError(error.details()) from None
+                # Asking for a new task tells the server that the last one was dropped.
+                self.leaving.wait(_RETRY_SECONDS)
 
-    def read_array(self, dataset: str, name: str) -> np.ndarray:
-        return self._link.read_array(dataset, name)
+    def read_array(self, dataset: str, name: str, rows: slice | None = None) -> np.ndarray:
+        return self._link.read_array(dataset, name, rows)
 
     def upload(self, artefact: bytes) -> None:
-        if not self._link.upload(self._fence, artefact):
+        if not self._link.upload(self.team.fence, artefact):
             raise StoppedError
+
+    def download(self, key: str) -> bytes:
+        if (artefact := self._link.download(self.team.fence, key)) is None:
+            raise JobFailedError(f"What the task {key} left is missing from the job's folder.")
+        return artefact
 
     def check(self) -> None:
-        if self._lost.is_set():
-            raise StoppedError
+        self.team.check()
 
-    def _beat(self, task: pb.Task, lost: threading.Event) -> None:
+    def publish(self, progress: Progress) -> None:
+        self.team.progress = progress
+
+    def offer_checkpoint(self, state: Callable[[], bytes]) -> None:
+        self.team.offer_checkpoint(state)
+
+    def last_checkpoint(self) -> bytes | None:
+        is_first_lease = self.team.fence.token == 1
+        return None if is_first_lease else self._link.download(self.team.fence)
+
+    def _outcome(self, task: pb.Task) -> dict[str, Any]:
+        if self.leaving.is_set():
+            return {"handed_back": True}
+        if task.device != self.device:
+            self.device = task.device
+            self.memo.clear()
         try:
-            while not lost.wait(task.heartbeat_seconds) and self._link.heartbeat(task.fence):
-                pass
-        finally:
-            lost.set()
+            result = task_handler(task.kind)(json.loads(task.spec_json), self)
+            return {"result_json": json.dumps(result, allow_nan=False)}
+        except StoppedError:
+            return {"handed_back": True}
+        except grpc.RpcError as error:
+            if is_passing(error):
+                raise
+            return {"error": error.details()}
+        except TeamBrokenError as error:
+            return {"setback": str(error)}
+        except StoreUnavailableError as error:
+            return {"outage": str(error)}
+        except PascaError as error:
+            return {"error": str(error)}
+        except Exception as error:
+            logger.exception("Task %d failed", task.fence.task)
+            self.memo.clear()  # It may be what fills the memory, or have been left half made.
+            return {"error": _explained(error)}
+
+
+def _explained(error: Exception) -> str:
+    # torch's allocators raise RuntimeErrors, on the CPU with no class of their own.
+    if isinstance(error, MemoryError) or any(
+        words in str(error) for words in ("can't allocate memory", "out of memory")
+    ):
+        return "It ran out of memory."
+    return f"{type(error).__name__}: {error}"

@@ -31,14 +31,24 @@ def load_graph(
 
     `options` are the fields of `ImportOptions`. Raises InputError for anything unusable.
     """
-    files = GraphFiles(
+    files = graph_files(graph, nodes, edges, labels, features)
+    return read_graph(files, ImportOptions.checked(options))
+
+
+def graph_files(
+    graph: StrPath | None,
+    nodes: StrPath | Iterable[StrPath],
+    edges: StrPath | Iterable[StrPath],
+    labels: StrPath | None,
+    features: StrPath | None,
+) -> GraphFiles:
+    return GraphFiles(
         graph=None if graph is None else _path(graph),
         nodes=_paths(nodes),
         edges=_paths(edges),
         labels=None if labels is None else _path(labels),
         features=None if features is None else _path(features),
     )
-    return read_graph(files, ImportOptions.checked(options))
 
 
 def read_graph(

@@ -32,6 +32,8 @@ class JobSpec(BaseModel):
     # The module with `check(spec, dataset, datasets)` and `run(spec, job)`, imported late.
     runner: ClassVar[str]
     reads: ClassVar[DatasetKind] = "graph"
+    # The files of the job's folder that a local run copies to the top of the run.
+    results: ClassVar[tuple[str, ...]] = ()
     # If not, a local run starts Ray only once the job waits for a task.
     always_needs_workers: ClassVar[bool] = True
 
@@ -178,6 +180,9 @@ class TaskContext(Protocol):
 
     def check(self) -> None:
         """Raise StoppedError if the lease has ended. A task that then goes on is killed."""
+
+    def publish(self, progress: Progress) -> None:
+        """Shown as the job's progress while this is its only running task."""
 
     def offer_checkpoint(self, state: Callable[[], bytes]) -> None:
         """Rank 0 calls this wherever the task could resume. It is cheap unless one is due.

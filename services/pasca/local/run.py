@@ -1,48 +1,56 @@
 """Starting and resuming a job, with a server and workers that last as long as it does."""
 
 import secrets
+import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from pasca.cluster.local_pool import LocalPool
-from pasca.cluster.plan import PoolPlan
-from pasca.errors import InputError
 from pasca.graph.graph import Graph
-from pasca.jobs import JOB_TYPES, job_runner
+from pasca.jobs import JOB_TYPES, check_job
 from pasca.jobs.context import JobSpec, Progress
-from pasca.jobs.search.spec import SearchSpec
-from pasca.jobs.training.trainer import trial_number
-from pasca.local.machine import default_workers, usable_cores, usable_gpus
+from pasca.jobs.datasets import UnsavedDatasets
 from pasca.local.placement import Placement
-from pasca.local.results import write_results
+from pasca.server.documents import Job
 from pasca.server.driver import Driver
 from pasca.server.home import Home
-from pasca.server.ledger import Job
-from pasca.server.scheduler import Scheduler
-from pasca.server.work_service import serve_work
+from pasca.server.machine import default_workers
+from pasca.server.results import write_results
+from pasca.server.resuming import requeue
+from pasca.server.station import Station, placed
 from pasca.store import open_store
-from pasca.validation import checked
 
 
 @dataclass(frozen=True)
 class Watcher:
-    """Told where the run is once it can be resumed, and then how it goes."""
+    """Told where the run is once it can be resumed, how it goes, and why it waits, if it does."""
 
     on_start: Callable[[Path], None] = lambda run: None
     on_progress: Callable[[Progress], None] = lambda progress: None
+    on_wait: Callable[[str | None], None] = lambda reason: None
 
 
 def start_job(
-    job_type: str, spec: JobSpec, graph: Graph, placement: Placement, watcher: Watcher
+    job_type: str,
+    spec: JobSpec,
+    data: object,
+    placement: Placement,
+    watcher: Watcher,
+    others: Mapping[str, object] = {},
 ) -> tuple[Job, Path]:
-    """Bad input is refused before anything is written or started."""
-    job_runner(job_type).check(spec, graph)
+    """`others` has the data set for each of the spec's fields that names one.
+
+    Bad input is refused before anything is written or started.
+    """
+    named = spec.model_copy(update={field: field for field in others})
+    check_job(job_type, named, "dataset", UnsavedDatasets({"dataset": data, **others}))
     _check_store(placement)
-    spec = spec.model_copy(update={"device": "cuda" if usable_gpus(spec.device) else "cpu"})
-    with Home(placement.out or _new_folder(job_type), own=True, create=True) as home:
-        job_id = home.ledger.add_job(job_type, home.add_graph(graph), spec)
+    spec = placed(spec, placement)
+    folder = placement.out or _new_folder(job_type)
+    with Home(folder, own=True, create=True, results=spec.results) as home:
+        spec = spec.model_copy(update={field: home.add_dataset(others[field]) for field in others})
+        job_id = home.ledger.add_job(job_type, home.add_dataset(data), spec)
         return _run(home, job_id, placement, watcher), home.path
 
 
@@ -53,72 +61,46 @@ def resume_job(
     _check_store(placement)
     with Home(run, own=True) as home:
         job = home.latest_job()
-        if job.state == "failed":
-            _forget_failures(home, job)
-        if trials is not None:
-            _extend(home, job, trials)
-        elif job.state == "succeeded":
-            write_results(home, job)
+        if job.state == "succeeded" and trials is None:
+            write_results(home, job.id)
+            _copy_results(home, job)
             return job, home.path
+        requeue(home.ledger, job.id, trials)
         return _run(home, job.id, placement, watcher), home.path
-
-
-def _forget_failures(home: Home, job: Job) -> None:
-    """What failed the job gets another try. A search's failed trials count, if others worked."""
-    tasks = home.ledger.tasks(job.id)
-    trials_count = any(trial_number(task) and task.state == "succeeded" for task in tasks)
-    failed = [task for task in tasks if task.state == "failed"]
-    home.ledger.forget_tasks(
-        job.id, [task.key for task in failed if not (trials_count and trial_number(task))]
-    )
-
-
-def _extend(home: Home, job: Job, trials: int) -> None:
-    if job.type != "search":
-        raise InputError(f"--trials extends a search, and this run's latest job is {job.type}.")
-    spec = checked(
-        SearchSpec, home.ledger.job_row(job.id).spec | {"trials": trials, "time_limit": None}
-    )
-    done = sum(task.ended for task in home.ledger.tasks(job.id) if trial_number(task))
-    if trials < done:
-        raise InputError(f"--trials is the new total, and this search has finished {done} already.")
-    home.ledger.update_job(job.id, spec=spec.model_dump(mode="json"), state="queued")
 
 
 def _run(home: Home, job_id: str, placement: Placement, watcher: Watcher) -> Job:
     row = home.ledger.job_row(job_id)
-    spec = JOB_TYPES[row.type].model_validate(row.spec)
-    gpus = usable_gpus(spec.device)
-    workers = placement.workers or default_workers(home.graph(row.dataset), spec.most_tasks)
+    spec = placed(JOB_TYPES[row.type].model_validate(row.spec), placement)
+    if not placement.workers and not placement.ray:
+        data = home.datasets.open(row.dataset)
+        graph = data if isinstance(data, Graph) else None
+        fitting = min(default_workers(graph), spec.most_tasks * spec.workers_per_trial)
+        teams = max(1, fitting // spec.workers_per_trial)
+        placement = placement.model_copy(update={"workers": teams * spec.workers_per_trial})
     watcher.on_start(home.path)
-    scheduler, token = Scheduler(home.ledger), secrets.token_hex(32)
-    with serve_work(home, scheduler, token) as address:
-        plan = PoolPlan(
-            server=address,
-            token=token,
-            store=_store_location(placement) or str(home.cache),
-            cache_limit=placement.cache_limit,
-            workers=workers,
-            cores=usable_cores(),
-            gpus=gpus,
-        )
-        with LocalPool(plan, home.path / "workers.log") as pool:
-            Driver(home, scheduler, job_id, workers, watcher.on_progress, pool.check).run()
+    with Station(home, placement, spec.device) as station:
+
+        def tend() -> None:
+            station.keep_pool()
+            station.scheduler.tick()
+            watcher.on_wait(station.scheduler.why_waiting(job_id))
+
+        if spec.always_needs_workers:
+            station.keep_pool()  # Ray starts while the job's code is imported.
+        Driver(home, station, job_id, watcher.on_progress, tend).run()
     job = home.ledger.job(job_id)
     if job.state == "succeeded":
         home.clear_cache()
-    write_results(home, job)
+    _copy_results(home, job)
     return job
 
 
-def _store_location(placement: Placement) -> str | None:
-    """Workers have another home and working folder, so a folder is named in full."""
-    location = placement.store
-    return (
-        location
-        if not location or "://" in location
-        else str(Path(location).expanduser().absolute())
-    )
+def _copy_results(home: Home, job: Job) -> None:
+    """The latest job's results lie at the top of the run too."""
+    for name in JOB_TYPES[job.type].results:
+        if (home.job_folder(job.id) / name).is_file():
+            shutil.copyfile(home.job_folder(job.id) / name, home.path / name)
 
 
 def _check_store(placement: Placement) -> None:

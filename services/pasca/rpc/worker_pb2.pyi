@@ -7,38 +7,62 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Fence(_message.Message):
-    __slots__ = ("task", "token")
+    __slots__ = ("task", "token", "worker")
     TASK_FIELD_NUMBER: _ClassVar[int]
     TOKEN_FIELD_NUMBER: _ClassVar[int]
+    WORKER_FIELD_NUMBER: _ClassVar[int]
     task: int
     token: int
-    def __init__(self, task: _Optional[int] = ..., token: _Optional[int] = ...) -> None: ...
+    worker: str
+    def __init__(self, task: _Optional[int] = ..., token: _Optional[int] = ..., worker: _Optional[str] = ...) -> None: ...
+
+class Beat(_message.Message):
+    __slots__ = ("fence", "leaving", "progress_json")
+    FENCE_FIELD_NUMBER: _ClassVar[int]
+    LEAVING_FIELD_NUMBER: _ClassVar[int]
+    PROGRESS_JSON_FIELD_NUMBER: _ClassVar[int]
+    fence: Fence
+    leaving: bool
+    progress_json: str
+    def __init__(self, fence: _Optional[_Union[Fence, _Mapping]] = ..., leaving: _Optional[bool] = ..., progress_json: _Optional[str] = ...) -> None: ...
 
 class Standing(_message.Message):
-    __slots__ = ("held",)
+    __slots__ = ("held", "should_yield")
     HELD_FIELD_NUMBER: _ClassVar[int]
+    SHOULD_YIELD_FIELD_NUMBER: _ClassVar[int]
     held: bool
-    def __init__(self, held: _Optional[bool] = ...) -> None: ...
+    should_yield: bool
+    def __init__(self, held: _Optional[bool] = ..., should_yield: _Optional[bool] = ...) -> None: ...
 
 class LeaseRequest(_message.Message):
-    __slots__ = ("worker", "device")
+    __slots__ = ("worker", "device", "node", "memory")
     WORKER_FIELD_NUMBER: _ClassVar[int]
     DEVICE_FIELD_NUMBER: _ClassVar[int]
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_FIELD_NUMBER: _ClassVar[int]
     worker: str
     device: str
-    def __init__(self, worker: _Optional[str] = ..., device: _Optional[str] = ...) -> None: ...
+    node: str
+    memory: int
+    def __init__(self, worker: _Optional[str] = ..., device: _Optional[str] = ..., node: _Optional[str] = ..., memory: _Optional[int] = ...) -> None: ...
 
 class Task(_message.Message):
-    __slots__ = ("fence", "kind", "spec_json", "heartbeat_seconds")
+    __slots__ = ("fence", "kind", "spec_json", "lease_seconds", "device", "rank", "team_size")
     FENCE_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
     SPEC_JSON_FIELD_NUMBER: _ClassVar[int]
-    HEARTBEAT_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    LEASE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_FIELD_NUMBER: _ClassVar[int]
+    RANK_FIELD_NUMBER: _ClassVar[int]
+    TEAM_SIZE_FIELD_NUMBER: _ClassVar[int]
     fence: Fence
     kind: str
     spec_json: str
-    heartbeat_seconds: float
-    def __init__(self, fence: _Optional[_Union[Fence, _Mapping]] = ..., kind: _Optional[str] = ..., spec_json: _Optional[str] = ..., heartbeat_seconds: _Optional[float] = ...) -> None: ...
+    lease_seconds: float
+    device: str
+    rank: int
+    team_size: int
+    def __init__(self, fence: _Optional[_Union[Fence, _Mapping]] = ..., kind: _Optional[str] = ..., spec_json: _Optional[str] = ..., lease_seconds: _Optional[float] = ..., device: _Optional[str] = ..., rank: _Optional[int] = ..., team_size: _Optional[int] = ...) -> None: ...
 
 class LeaseReply(_message.Message):
     __slots__ = ("task",)
@@ -47,30 +71,52 @@ class LeaseReply(_message.Message):
     def __init__(self, task: _Optional[_Union[Task, _Mapping]] = ...) -> None: ...
 
 class UploadChunk(_message.Message):
-    __slots__ = ("fence", "data")
+    __slots__ = ("fence", "data", "is_checkpoint")
     FENCE_FIELD_NUMBER: _ClassVar[int]
     DATA_FIELD_NUMBER: _ClassVar[int]
+    IS_CHECKPOINT_FIELD_NUMBER: _ClassVar[int]
     fence: Fence
     data: bytes
-    def __init__(self, fence: _Optional[_Union[Fence, _Mapping]] = ..., data: _Optional[bytes] = ...) -> None: ...
+    is_checkpoint: bool
+    def __init__(self, fence: _Optional[_Union[Fence, _Mapping]] = ..., data: _Optional[bytes] = ..., is_checkpoint: _Optional[bool] = ...) -> None: ...
+
+class DownloadRequest(_message.Message):
+    __slots__ = ("fence", "key")
+    FENCE_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    fence: Fence
+    key: str
+    def __init__(self, fence: _Optional[_Union[Fence, _Mapping]] = ..., key: _Optional[str] = ...) -> None: ...
+
+class FileChunk(_message.Message):
+    __slots__ = ("data",)
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    data: bytes
+    def __init__(self, data: _Optional[bytes] = ...) -> None: ...
 
 class ReportRequest(_message.Message):
-    __slots__ = ("fence", "result_json", "error", "outage")
+    __slots__ = ("fence", "result_json", "error", "outage", "setback", "handed_back")
     FENCE_FIELD_NUMBER: _ClassVar[int]
     RESULT_JSON_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     OUTAGE_FIELD_NUMBER: _ClassVar[int]
+    SETBACK_FIELD_NUMBER: _ClassVar[int]
+    HANDED_BACK_FIELD_NUMBER: _ClassVar[int]
     fence: Fence
     result_json: str
     error: str
     outage: str
-    def __init__(self, fence: _Optional[_Union[Fence, _Mapping]] = ..., result_json: _Optional[str] = ..., error: _Optional[str] = ..., outage: _Optional[str] = ...) -> None: ...
+    setback: str
+    handed_back: bool
+    def __init__(self, fence: _Optional[_Union[Fence, _Mapping]] = ..., result_json: _Optional[str] = ..., error: _Optional[str] = ..., outage: _Optional[str] = ..., setback: _Optional[str] = ..., handed_back: _Optional[bool] = ...) -> None: ...
 
 class BuryRequest(_message.Message):
-    __slots__ = ("worker",)
+    __slots__ = ("worker", "cause")
     WORKER_FIELD_NUMBER: _ClassVar[int]
+    CAUSE_FIELD_NUMBER: _ClassVar[int]
     worker: str
-    def __init__(self, worker: _Optional[str] = ...) -> None: ...
+    cause: str
+    def __init__(self, worker: _Optional[str] = ..., cause: _Optional[str] = ...) -> None: ...
 
 class BuryReply(_message.Message):
     __slots__ = ("had_task",)
@@ -79,12 +125,16 @@ class BuryReply(_message.Message):
     def __init__(self, had_task: _Optional[bool] = ...) -> None: ...
 
 class ArrayRequest(_message.Message):
-    __slots__ = ("dataset", "name")
+    __slots__ = ("dataset", "name", "start", "stop")
     DATASET_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
+    START_FIELD_NUMBER: _ClassVar[int]
+    STOP_FIELD_NUMBER: _ClassVar[int]
     dataset: str
     name: str
-    def __init__(self, dataset: _Optional[str] = ..., name: _Optional[str] = ...) -> None: ...
+    start: int
+    stop: int
+    def __init__(self, dataset: _Optional[str] = ..., name: _Optional[str] = ..., start: _Optional[int] = ..., stop: _Optional[int] = ...) -> None: ...
 
 class ArrayChunk(_message.Message):
     __slots__ = ("dtype", "shape", "data")

@@ -41,13 +41,18 @@ class WorkStub:
                 _registered_method=True)
         self.Heartbeat = channel.unary_unary(
                 '/pasca.rpc.Work/Heartbeat',
-                request_serializer=pasca_dot_rpc_dot_worker__pb2.Fence.SerializeToString,
+                request_serializer=pasca_dot_rpc_dot_worker__pb2.Beat.SerializeToString,
                 response_deserializer=pasca_dot_rpc_dot_worker__pb2.Standing.FromString,
                 _registered_method=True)
         self.Upload = channel.stream_unary(
                 '/pasca.rpc.Work/Upload',
                 request_serializer=pasca_dot_rpc_dot_worker__pb2.UploadChunk.SerializeToString,
                 response_deserializer=pasca_dot_rpc_dot_worker__pb2.Standing.FromString,
+                _registered_method=True)
+        self.Download = channel.unary_stream(
+                '/pasca.rpc.Work/Download',
+                request_serializer=pasca_dot_rpc_dot_worker__pb2.DownloadRequest.SerializeToString,
+                response_deserializer=pasca_dot_rpc_dot_worker__pb2.FileChunk.FromString,
                 _registered_method=True)
         self.Report = channel.unary_unary(
                 '/pasca.rpc.Work/Report',
@@ -77,14 +82,21 @@ class WorkServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Heartbeat(self, request, context):
-        """A lease that goes without heartbeats expires, and its task is leased again.
+        """A lease expires if any of its workers sends no heartbeats, and its task is leased again.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Upload(self, request_iterator, context):
-        """Stores the task's artefact, before its report.
+        """Stores the task's artefact or its checkpoint.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Download(self, request, context):
+        """The task's checkpoint, or an artefact of its job. The stream is empty if there is none.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -121,13 +133,18 @@ def add_WorkServicer_to_server(servicer, server):
             ),
             'Heartbeat': grpc.unary_unary_rpc_method_handler(
                     servicer.Heartbeat,
-                    request_deserializer=pasca_dot_rpc_dot_worker__pb2.Fence.FromString,
+                    request_deserializer=pasca_dot_rpc_dot_worker__pb2.Beat.FromString,
                     response_serializer=pasca_dot_rpc_dot_worker__pb2.Standing.SerializeToString,
             ),
             'Upload': grpc.stream_unary_rpc_method_handler(
                     servicer.Upload,
                     request_deserializer=pasca_dot_rpc_dot_worker__pb2.UploadChunk.FromString,
                     response_serializer=pasca_dot_rpc_dot_worker__pb2.Standing.SerializeToString,
+            ),
+            'Download': grpc.unary_stream_rpc_method_handler(
+                    servicer.Download,
+                    request_deserializer=pasca_dot_rpc_dot_worker__pb2.DownloadRequest.FromString,
+                    response_serializer=pasca_dot_rpc_dot_worker__pb2.FileChunk.SerializeToString,
             ),
             'Report': grpc.unary_unary_rpc_method_handler(
                     servicer.Report,
@@ -197,7 +214,7 @@ class Work:
             request,
             target,
             '/pasca.rpc.Work/Heartbeat',
-            pasca_dot_rpc_dot_worker__pb2.Fence.SerializeToString,
+            pasca_dot_rpc_dot_worker__pb2.Beat.SerializeToString,
             pasca_dot_rpc_dot_worker__pb2.Standing.FromString,
             options,
             channel_credentials,
@@ -226,6 +243,33 @@ class Work:
             '/pasca.rpc.Work/Upload',
             pasca_dot_rpc_dot_worker__pb2.UploadChunk.SerializeToString,
             pasca_dot_rpc_dot_worker__pb2.Standing.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Download(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/pasca.rpc.Work/Download',
+            pasca_dot_rpc_dot_worker__pb2.DownloadRequest.SerializeToString,
+            pasca_dot_rpc_dot_worker__pb2.FileChunk.FromString,
             options,
             channel_credentials,
             insecure,

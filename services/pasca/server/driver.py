@@ -2,78 +2,99 @@
 
 import time
 from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
 from pasca.errors import JobFailedError, PascaError
 from pasca.jobs import JOB_TYPES, job_runner
-from pasca.jobs.context import Progress, Task
+from pasca.jobs.context import Progress, StoppedError, Task
 from pasca.server.home import Home
-from pasca.server.scheduler import Scheduler
+from pasca.server.logs import log
+from pasca.server.results import write_results
+from pasca.server.station import Station
 
-# How often a waiting job wakes to expire leases and to check on its workers.
+# How often a waiting job wakes to check on its workers, and to store the time that it has run.
 _TICK_SECONDS = 1.0
 
 
 class Driver:
-    """The `JobContext` of one job. `check_workers` raises if no worker can ever come."""
+    """The `JobContext` of one job. `on_wait` raises if no worker can ever come."""
 
     def __init__(
         self,
         home: Home,
-        scheduler: Scheduler,
+        station: Station,
         job_id: str,
-        workers: int,
-        on_progress: Callable[[Progress], None],
-        check_workers: Callable[[], None],
+        on_progress: Callable[[Progress], None] = lambda progress: None,
+        on_wait: Callable[[], None] = lambda: None,
     ) -> None:
         row = home.ledger.job_row(job_id)
-        self.id, self.dataset, self.workers = job_id, row.dataset, workers
-        self.graph = home.graph(row.dataset)
-        self.tasks = {task.key: task for task in home.ledger.tasks(job_id)}
+        self.id, self.dataset, self.datasets = job_id, row.dataset, home.datasets
+        self.folder = home.job_folder(job_id)
+        self.tasks: dict[str, Task] = {}
         self._type, self._spec = row.type, JOB_TYPES[row.type].model_validate(row.spec)
-        self._ledger, self._scheduler = home.ledger, scheduler
-        self._artefacts = home.artefacts(job_id)
-        self._on_progress, self._check_workers = on_progress, check_workers
+        self._home, self._ledger = home, home.ledger
+        self._station, self._scheduler = station, station.scheduler
+        self._on_progress, self._on_wait = on_progress, on_wait
         self._started: float = time.monotonic() - row.seconds_run
 
+    @property
+    def workers(self) -> int:
+        return max(1, self._station.workers // self._spec.workers_per_trial)
+
+    @property
+    def worker_memory(self) -> int:
+        return self._station.worker_memory
+
     def run(self) -> None:
-        """Run the job to its end, and record how it ended. Ctrl-C leaves it cancelled.
+        """Run a queued job to its end, and record how it ended. Ctrl-C leaves it cancelled.
 
         A job that is being extended keeps its earlier result until it has a new one.
         """
-        self._record(state="running", error=None)
+        if not self._record("queued", state="running", error=None):
+            return
         try:
-            outcome = job_runner(self._type).run(self._spec, self)
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self.tasks = {task.key: task for task in self._ledger.tasks(self.id)}
+            self._choose_device()
+            result = job_runner(self._type).run(self._spec, self).model_dump(mode="json")
+            write_results(self._home, self.id, state="succeeded", result=result)
         except KeyboardInterrupt:
-            self._record(state="cancelled")
+            self._record("running", state="cancelled")
             raise
-        except PascaError as error:
-            self._record(state="failed", error=str(error))
+        except StoppedError:
+            pass
+        except (PascaError, OSError) as error:
+            self._record("running", state="failed", error=str(error))
+            write_results(self._home, self.id)
         except Exception as error:
-            self._record(state="failed", error=f"{type(error).__name__}: {error}")
+            self._record("running", state="failed", error=f"{type(error).__name__}: {error}")
             raise
         else:
-            self._record(state="succeeded", result=outcome.model_dump(mode="json"))
+            self._record("running", state="succeeded", result=result)
+            self._home.clear_checkpoints(self.id)
 
-    def submit(self, key: str, kind: str, spec: BaseModel, *, alone: bool = False) -> None:
-        if key not in self.tasks:
-            document = spec.model_dump(mode="json")
-            self._scheduler.add(self.id, key, kind, document, self._spec.device, alone)
-            self.tasks[key] = Task(key, kind, document, "queued")
+    def submit(
+        self, key: str, kind: str, spec: BaseModel, *, alone: bool = False, is_trial: bool = False
+    ) -> None:
+        if key in self.tasks:
+            return
+        needs: dict[str, Any] = {"device": self._spec.device, "alone": alone}
+        if is_trial:
+            needs |= {"workers": self._spec.workers_per_trial, "timeout": self._spec.trial_timeout}
+        document = spec.model_dump(mode="json")
+        self._scheduler.add(self.id, key, kind, document, **needs)
+        self.tasks[key] = Task(key, kind, document, "queued")
 
     def wait(self, seconds: float) -> None:
-        self._check_workers()
-        self._scheduler.expire_leases()
+        self._on_wait()
         with self._scheduler.changed:
+            self._require_running()
             if not self._refresh() and seconds > 0:
                 self._scheduler.changed.wait(min(seconds, _TICK_SECONDS))
                 self._refresh()
-            job = self._ledger.job_row(self.id)
-            if job.state == "failed":
-                raise JobFailedError(job.error)
-            if self.elapsed() - job.seconds_run > _TICK_SECONDS:
-                self._ledger.update_job(self.id, seconds_run=self.elapsed())
 
     def withdraw(self, keys: Iterable[str]) -> None:
         for key in self._scheduler.withdraw(self.id, list(keys)):
@@ -84,14 +105,37 @@ class Driver:
         return time.monotonic() - self._started
 
     def publish(self, progress: Progress) -> None:
-        self._on_progress(progress)
+        self._require_running()
+        leases = self._scheduler.leases(self.id)
+        self._on_progress((len(leases) == 1 and leases[0].progress) or progress)
 
     def artefacts(self) -> set[str]:
-        return {path.name for path in self._artefacts.glob("*")}
+        return {path.name for path in self._home.artefacts(self.id).glob("*")}
+
+    def artefact(self, key: str) -> Path:
+        return self._home.artefacts(self.id) / key
 
     def discard_artefacts(self, keys: Iterable[str]) -> None:
         for key in self.artefacts().intersection(keys):
-            (self._artefacts / key).unlink()
+            self.artefact(key).unlink()
+
+    def _choose_device(self) -> None:
+        """Only its workers can tell whether a cluster has GPUs."""
+        if self._spec.device == "auto":
+            while not (members := self._scheduler.members()):
+                self.wait(_TICK_SECONDS)
+            device = "cuda" if any(member.device == "cuda" for member in members) else "cpu"
+            self._spec = self._spec.model_copy(update={"device": device})
+            self._ledger.update_job(self.id, spec=self._spec.model_dump(mode="json"))
+
+    def _require_running(self) -> None:
+        job = self._ledger.job_state(self.id)
+        if job is not None and job.state == "failed":
+            raise JobFailedError(job.error)
+        if job is None or job.state != "running":
+            raise StoppedError
+        if self.elapsed() - job.seconds_run > _TICK_SECONDS:
+            self._ledger.update_job(self.id, seconds_run=self.elapsed())
 
     def _refresh(self) -> bool:
         unended = [key for key, task in self.tasks.items() if not task.ended]
@@ -99,7 +143,13 @@ class Driver:
         self.tasks.update((task.key, task) for task in ended)
         return bool(ended)
 
-    def _record(self, **values: object) -> None:
+    def _record(self, expected: str, **values: Any) -> bool:
+        """Change the job's state, unless someone else has."""
         with self._scheduler.changed:
-            self._ledger.update_job(self.id, seconds_run=self.elapsed(), **values)
-            self._scheduler.changed.notify_all()
+            changed = self._ledger.update_job(
+                self.id, if_in=[expected], seconds_run=self.elapsed(), **values
+            )
+            self._scheduler.recall(self.id)
+        if changed:
+            log.info(f"job_{values['state']}", job=self.id, error=values.get("error"))
+        return changed

@@ -1,30 +1,33 @@
 """RUN, the folder that holds a server's ledger, data sets and artefacts."""
 
 import shutil
+from collections.abc import Collection
 from pathlib import Path
 from typing import Self
 
 from filelock import FileLock, Timeout
 
 from pasca.errors import InputError
-from pasca.graph.graph import Graph
-from pasca.graph.storage import open_graph, save_graph
-from pasca.server.ledger import Job, Ledger
+from pasca.jobs.datasets import Datasets
+from pasca.server.documents import Job
+from pasca.server.ledger import Ledger
 
 LEDGER = "ledger.sqlite"
-RESULTS = ("front.csv", "trials.csv", "report.html")
-_WRITTEN = (*RESULTS, "workers.log", "datasets", "jobs", "hop-cache")
+_WRITTEN = ("workers.log", "datasets", "jobs", "hop-cache")
 
 
 class Home:
     """One process owns a home at a time. Others may read it."""
 
-    def __init__(self, path: Path, *, own: bool, create: bool = False) -> None:
+    def __init__(
+        self, path: Path, *, own: bool, create: bool = False, results: Collection[str] = ()
+    ) -> None:
+        """`results` are further names that a new home must not hold already."""
         self.path = path.expanduser().absolute()
         if not (self.path / LEDGER).is_file():
             if not create:
                 raise InputError(f"{path} is not a run: it has no {LEDGER}.")
-            if taken := [name for name in _WRITTEN if (self.path / name).exists()]:
+            if taken := [name for name in (*results, *_WRITTEN) if (self.path / name).exists()]:
                 raise InputError(
                     f"{path} has a {taken[0]} that a run would write over: choose another folder."
                 )
@@ -42,7 +45,7 @@ class Home:
         except InputError:
             self._lock.release()
             raise
-        self._graphs: dict[str, Graph] = {}
+        self.datasets = Datasets(self.path / "datasets")
 
     def __enter__(self) -> Self:
         return self
@@ -59,20 +62,22 @@ class Home:
     def clear_cache(self) -> None:
         shutil.rmtree(self.cache, ignore_errors=True)
 
-    def add_graph(self, graph: Graph) -> str:
-        dataset = save_graph(graph, self.path / "datasets")
-        self._graphs[dataset] = graph
+    def sweep(self) -> None:
+        """Remove what an owner that was killed left half written."""
+        for pattern in (".upload-*", "datasets/.*"):
+            for folder in self.path.glob(pattern):
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def add_dataset(self, data: object) -> str:
+        dataset = self.datasets.save(data)
+        self.ledger.add_dataset(dataset, None)
         return dataset
 
-    def graph(self, dataset: str) -> Graph:
-        if dataset not in self._graphs:
-            self._graphs[dataset] = open_graph(self.path / "datasets" / dataset)
-        return self._graphs[dataset]
-
-    def latest_job(self) -> Job:
-        if not (job_ids := self.ledger.job_ids()):
-            raise InputError(f"{self.path} holds no job.")
-        return self.ledger.job(job_ids[-1])
+    def latest_job(self, types: Collection[str] | None = None) -> Job:
+        numbers = [row.number for row in self.ledger.job_specs() if not types or row.type in types]
+        if not numbers:
+            raise InputError(f"{self.path} holds no {' or '.join(types or ['job'])}.")
+        return self.ledger.job(f"j{max(numbers)}")
 
     def job_folder(self, job_id: str) -> Path:
         return self.path / "jobs" / job_id
@@ -80,3 +85,10 @@ class Home:
     def artefacts(self, job_id: str) -> Path:
         """The folder with a file for each task whose artefact is kept, named by the task's key."""
         return self.job_folder(job_id) / "artefacts"
+
+    def checkpoint(self, job_id: str, task_number: int) -> Path:
+        """Named by number, since a withdrawn task's key may be given to another."""
+        return self.job_folder(job_id) / "checkpoints" / str(task_number)
+
+    def clear_checkpoints(self, job_id: str) -> None:
+        shutil.rmtree(self.checkpoint(job_id, 0).parent, ignore_errors=True)

@@ -1,11 +1,12 @@
 """Every job and task, in SQLite. What is committed here survives a kill."""
 
+import re
 import sqlite3
 import time
 from collections.abc import Collection
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import sqlalchemy as sa
 from alembic import command
@@ -13,32 +14,39 @@ from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from pydantic import BaseModel
+from sqlalchemy.dialects import sqlite
 
-from pasca.errors import InputError, JobFailedError
-from pasca.jobs.context import State, Task
-from pasca.server.schema import jobs, tasks
+from pasca.errors import InputError, JobFailedError, NotFoundError
+from pasca.jobs.context import Task
+from pasca.server.documents import Job
+from pasca.server.schema import datasets, jobs, metadata, tasks
 
 Row = sa.Row[Any]
 
-
-class Job(BaseModel):
-    """The job document. Its spec names the data set too."""
-
-    id: str
-    type: str
-    state: State
-    error: str | None
-    spec: dict[str, Any]
-    result: dict[str, Any] | None
+UNFINISHED = ("queued", "running")
 
 
 def job_number(job_id: str) -> int:
-    return int(job_id.removeprefix("j"))
+    if not re.fullmatch(r"j[1-9][0-9]{0,15}", job_id):
+        raise NotFoundError(f"There is no job {job_id[:80]!r}.")
+    return int(job_id[1:])
+
+
+def job_document(row: Row) -> Job:
+    return Job(
+        id=f"j{row.number}",
+        type=row.type,
+        state=row.state,
+        error=row.error,
+        spec={"dataset": row.dataset, **row.spec},
+        result=row.result,
+    )
 
 
 class Ledger:
     def __init__(self, path: Path) -> None:
-        self.engine = sa.create_engine(sa.URL.create("sqlite", database=str(path)))
+        # Every job, request and worker has a thread, and none should wait for a connection.
+        self.engine = sa.create_engine(sa.URL.create("sqlite", database=str(path)), max_overflow=-1)
         sa.event.listen(self.engine, "connect", _configure)
         # Python's driver would otherwise leave schema changes outside the transaction.
         sa.event.listen(
@@ -62,7 +70,7 @@ class Ledger:
             path = self.engine.url.database
             raise JobFailedError(f"The ledger {path} cannot be used: {error.orig}.") from error
 
-    def add_job(self, job_type: str, dataset: str, spec: BaseModel) -> str:
+    def add_job(self, job_type: str, dataset: str, spec: BaseModel, **more: Any) -> str:
         insert = jobs.insert().values(
             type=job_type,
             dataset=dataset,
@@ -70,25 +78,74 @@ class Ledger:
             state="queued",
             created_at=time.time(),
             seconds_run=0,
+            **more,
         )
         return f"j{self.rows(insert.returning(jobs.c.number))[0].number}"
 
-    def update_job(self, job_id: str, **values: Any) -> None:
-        self.rows(jobs.update().where(jobs.c.number == job_number(job_id)).values(values))
+    def update_job(self, job_id: str, if_in: Collection[str] | None = None, **values: Any) -> bool:
+        """False if the job is not in one of the states `if_in`."""
+        change = jobs.update().where(_is_job(job_id), _has_state(if_in)).values(values)
+        return bool(self.rows(change.returning(jobs.c.number)))
+
+    def delete_job(self, job_id: str) -> None:
+        self.rows(jobs.delete().where(_is_job(job_id)))
 
     def job_row(self, job_id: str) -> Row:
-        return self.rows(jobs.select().where(jobs.c.number == job_number(job_id)))[0]
+        if not (found := self.rows(jobs.select().where(_is_job(job_id)))):
+            raise NotFoundError(f"There is no job {job_id}.")
+        return found[0]
 
     def job(self, job_id: str) -> Job:
-        row = self.job_row(job_id)
-        spec = {"dataset": row.dataset, **row.spec}
-        return Job(
-            id=job_id, type=row.type, state=row.state, error=row.error, spec=spec, result=row.result
-        )
+        return job_document(self.job_row(job_id))
 
-    def job_ids(self) -> list[str]:
+    def job_state(self, job_id: str) -> Row | None:
+        query = sa.select(jobs.c.state, jobs.c.error, jobs.c.seconds_run).where(_is_job(job_id))
+        return next(iter(self.rows(query)), None)
+
+    def job_by_key(self, key: str) -> Row | None:
+        return next(iter(self.rows(jobs.select().where(jobs.c.idempotency_key == key))), None)
+
+    def job_ids(self, states: Collection[str] | None = None) -> list[str]:
         """Oldest first."""
-        return [f"j{row.number}" for row in self.rows(sa.select(jobs.c.number).order_by("number"))]
+        query = sa.select(jobs.c.number).where(_has_state(states)).order_by("number")
+        return [f"j{row.number}" for row in self.rows(query)]
+
+    def job_rows(self, after: str | None, limit: int, state: str | None) -> list[Row]:
+        """Newest first."""
+        query = jobs.select().where(_has_state([state] if state else None))
+        if after is not None:
+            query = query.where(jobs.c.number < job_number(after))
+        return self.rows(query.order_by(jobs.c.number.desc()).limit(limit))
+
+    def job_specs(self) -> list[Row]:
+        return self.rows(sa.select(jobs.c.number, jobs.c.type, jobs.c.dataset, jobs.c.spec))
+
+    def count_states(self, table: Literal["jobs", "tasks"]) -> dict[str, int]:
+        state = metadata.tables[table].c.state
+        counts = self.rows(sa.select(state, sa.func.count().label("size")).group_by(state))
+        return {row.state: row.size for row in counts}
+
+    def add_dataset(self, dataset: str, name: str | None) -> None:
+        """One that is there already keeps its name, if it has one."""
+        insert = sqlite.insert(datasets).values(id=dataset, name=name, created_at=time.time())
+        named = {"name": sa.func.coalesce(datasets.c.name, name)}
+        self.rows(insert.on_conflict_do_update(index_elements=["id"], set_=named))
+
+    def delete_dataset(self, dataset: str) -> None:
+        self.rows(datasets.delete().where(datasets.c.id == dataset))
+
+    def dataset_row(self, dataset: str) -> Row:
+        found = dataset.isascii() and self.rows(datasets.select().where(datasets.c.id == dataset))
+        if not found:
+            raise NotFoundError(f"There is no data set {dataset[:80]!r}.")
+        return found[0]
+
+    def dataset_rows(self, after: str | None, limit: int) -> list[Row]:
+        """Newest first."""
+        query = datasets.select().order_by(datasets.c.number.desc()).limit(limit)
+        if after is not None:
+            query = query.where(datasets.c.number < self.dataset_row(after).number)
+        return self.rows(query)
 
     def tasks(self, job_id: str, ended_among: Collection[str] | None = None) -> list[Task]:
         """All of a job's tasks in the order submitted, or those of some keys that have ended."""
@@ -120,6 +177,14 @@ class Ledger:
                 _back_up(path, path.with_suffix(f".{version}.backup"))
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
+
+
+def _is_job(job_id: str) -> sa.ColumnElement[bool]:
+    return jobs.c.number == job_number(job_id)
+
+
+def _has_state(states: Collection[str] | None) -> sa.ColumnElement[bool]:
+    return sa.true() if states is None else jobs.c.state.in_(states)
 
 
 def _configure(connection: sqlite3.Connection, _: object) -> None:

@@ -7,155 +7,262 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from pasca.rpc import Cause
+from pasca.server import fair_share
 from pasca.server.ledger import Ledger, Row, job_number
+from pasca.server.logs import log
+from pasca.server.roster import Lease, Member
 from pasca.server.schema import jobs, tasks
 
-# A task whose worker dies this often is taken to be the cause.
+# A task that loses a worker this often, with no checkpoint in between, is taken to be the cause.
 MOST_LOST_WORKERS = 3
+# How long a task may keep its workers while another job has none.
+TURN_SECONDS = 30.0
 
-_IS_RUNNING = tasks.c.state == "running"
+_FORGET_SECONDS = 300
+_OUTAGE_SECONDS = 5
+_LOSSES = {"memory": "Its worker ran out of memory", "crashed": "Its worker died"}
 
 
 class Scheduler:
-    """A lease is a task's number and a fencing token, which rises each time that it is leased."""
+    """A lease has a fencing token, which rises each time that its task is leased.
 
-    def __init__(self, ledger: Ledger, lease_seconds: float = 30) -> None:
+    No lease outlives its server, so they are held in memory. The ledger is always written first.
+    `waits_out_outages` retries a job whose store or disk fails, instead of failing it.
+    """
+
+    def __init__(
+        self, ledger: Ledger, lease_seconds: float = 30, waits_out_outages: bool = False
+    ) -> None:
         self.lease_seconds = lease_seconds
         # Held for every change of a task's state, and notified after it.
         self.changed = threading.Condition()
-        self._ledger = ledger
-        # A lease does not outlive its server, so deadlines need not be stored.
-        self._deadlines: dict[int, float] = {}
-        self._is_closed = False
-        ledger.rows(tasks.update().where(_IS_RUNNING).values(state="queued"))
+        # While set, no task starts, for this reason.
+        self.pause: str | None = None
+        self._ledger, self._waits_out_outages = ledger, waits_out_outages
+        self._members: dict[str, Member] = {}
+        self._leases: dict[int, Lease] = {}
+        self._served_at: dict[int, float] = {}
+        self._outages: dict[int, tuple[float, str]] = {}  # By job: until when, and why.
+        ledger.rows(tasks.update().where(tasks.c.state == "running").values(state="queued"))
         ledger.rows(jobs.update().where(jobs.c.state == "running").values(state="queued"))
 
-    def close(self) -> None:
-        """Hand out nothing more, and take back every lease at no cost to its task."""
-        with self.changed:
-            self._is_closed = True
-            self._change(tasks.update().where(_IS_RUNNING).values(state="queued"))
+    # What jobs and their server ask.
 
-    def add(
-        self, job_id: str, key: str, kind: str, spec: Mapping[str, Any], device: str, alone: bool
-    ) -> None:
-        self._change(
-            tasks.insert().values(
-                job=job_number(job_id),
-                key=key,
-                kind=kind,
-                spec=spec,
-                device=device,
-                alone=alone,
-                state="queued",
-                token=0,
-                lost_workers=0,
-                created_at=time.time(),
+    def add(self, job_id: str, key: str, kind: str, spec: Mapping[str, Any], **needs: Any) -> None:
+        """`needs` are the task's `device`, `alone`, `workers` and `timeout`."""
+        fresh = {"state": "queued", "token": 0, "lost_workers": 0, "created_at": time.time()}
+        values = {"device": "cpu", "alone": False} | needs | fresh
+        with self.changed:
+            self._ledger.rows(
+                tasks.insert().values(
+                    job=job_number(job_id), key=key, kind=kind, spec=spec, **values
+                )
             )
-        )
+            self._dispatch()
 
     def withdraw(self, job_id: str, keys: Collection[str]) -> list[str]:
         """Delete those of the tasks that have not ended, and return their keys."""
         unended = tasks.delete().where(
             tasks.c.job == job_number(job_id), tasks.c.key.in_(keys), tasks.c.ended_at.is_(None)
         )
-        return [row.key for row in self._change(unended.returning(tasks.c.key))]
-
-    def lease(
-        self,
-        worker: str,
-        device: str,
-        wait_seconds: float,
-        is_alive: Callable[[], bool] = lambda: True,
-    ) -> Row | None:
-        """`is_alive` is asked after the wait, since a worker may have died during it."""
         with self.changed:
-            self.changed.wait_for(lambda: self._is_closed or self._next(device), wait_seconds)
-            if self._is_closed or not is_alive() or not (number := self._next(device)):
+            deleted = self._ledger.rows(unended.returning(tasks.c.number, tasks.c.key))
+            for task in deleted:
+                if lease := self._leases.get(task.number):
+                    self._dissolve(lease)
+            self._dispatch()
+        return [task.key for task in deleted]
+
+    def recall(self, job_id: str | None = None) -> None:
+        """Take back a job's leases, or all, at no cost to their tasks."""
+        with self.changed:
+            for lease in list(self._leases.values()):
+                if job_id in (None, lease.job_id):
+                    self._end(lease, state="queued")
+            self._dispatch()
+
+    def close(self) -> None:
+        with self.changed:
+            self.pause = "The server is stopping."
+            for member in self._members.values():
+                member.woken.set()
+            self.recall()
+
+    def members(self, *, silent_too: bool = False) -> list[Member]:
+        with self.changed:
+            members = self._members.values()
+            return [m for m in members if silent_too or not m.is_silent(self.lease_seconds)]
+
+    def leases(self, job_id: str) -> list[Lease]:
+        with self.changed:
+            return [lease for lease in self._leases.values() if lease.job_id == job_id]
+
+    def why_waiting(self, job_id: str) -> str | None:
+        """Why no worker has a task of this job, if it needs one."""
+        number = job_number(job_id)
+        with self.changed:
+            if self.leases(job_id):
                 return None
-            self._deadlines[number] = time.monotonic() + self.lease_seconds
-            take = tasks.update().where(tasks.c.number == number)
-            take = take.values(
-                state="running", token=tasks.c.token + 1, worker=worker, leased_at=time.time()
-            )
-            return self._ledger.rows(take.returning(tasks))[0]
+            if self.pause or number in self._outages:
+                return self.pause or self._outages[number][1]
+            queued = self._queued(tasks.c.job == number)
+            return fair_share.why_waiting(queued[0], self.members()) if queued else None
 
-    def renew(self, number: int, token: int) -> Row | None:
-        """Extend a lease that still holds, and return its task's job and key."""
-        with self.changed:
-            held = self._ledger.rows(
-                sa.select(tasks.c.job, tasks.c.key).where(_held(number, token))
-            )
-            if not held:
-                return None
-            self._deadlines[number] = time.monotonic() + self.lease_seconds
-            return held[0]
-
-    def finish(
-        self, number: int, token: int, result: Mapping[str, Any] | None, error: str | None = None
-    ) -> bool:
-        state = "succeeded" if error is None else "failed"
-        end = tasks.update().where(_held(number, token))
-        end = end.values(state=state, result=result, error=error, ended_at=time.time())
-        return bool(self._change(end.returning(tasks.c.number)))
-
-    def halt(self, number: int, token: int, reason: str) -> bool:
-        """Fail the task's job, and keep the task for when the job is resumed."""
-        with self.changed:
-            requeue = tasks.update().where(_held(number, token)).values(state="queued")
-            held = self._ledger.rows(requeue.returning(tasks.c.job))
-            for task in held:
-                fail = jobs.update().where(jobs.c.number == task.job)
-                self._change(fail.values(state="failed", error=reason))
-            return bool(held)
-
-    def bury(self, worker: str) -> bool:
-        """Take back a dead worker's task. False if it had none."""
-        return self._reclaim(tasks.c.worker == worker)
-
-    def expire_leases(self) -> None:
+    def tick(self) -> None:
+        """Act on whatever time has run out."""
         with self.changed:
             now = time.monotonic()
-            overdue = [number for number, deadline in self._deadlines.items() if deadline < now]
-            for number in overdue:
-                del self._deadlines[number]
-            if overdue:
-                self._reclaim(tasks.c.number.in_(overdue))
+            for lease in list(self._leases.values()):
+                limit = lease.task.timeout
+                if limit is not None and now - lease.started_at > limit:
+                    self._fail(lease, f"It ran for longer than the trial timeout of {limit:g} s.")
+                elif any(member.is_silent(self.lease_seconds) for member in lease.holders):
+                    self._lose(lease, "Its worker fell silent")
+            self._members = {
+                name: member
+                for name, member in self._members.items()
+                if member.lease or not member.is_silent(_FORGET_SECONDS)
+            }
+            self._outages = {job: why for job, why in self._outages.items() if why[0] > now}
+            self._dispatch(notify=False)
+            self._take_turns(now)
 
-    def _reclaim(self, which: sa.ColumnElement[bool]) -> bool:
-        lost = (
-            tasks.update().where(_IS_RUNNING, which).values(lost_workers=tasks.c.lost_workers + 1)
-        )
-        error = (
-            f"Its worker died or fell silent {MOST_LOST_WORKERS} times, perhaps for lack of memory."
-        )
+    # What workers ask.
+
+    def lease(
+        self, worker: Member, wait_seconds: float, is_alive: Callable[[], bool] = lambda: True
+    ) -> tuple[Row, int, int] | None:
+        """A task, the worker's rank and the size of its team."""
         with self.changed:
-            hopeless = lost.where(tasks.c.lost_workers + 1 >= MOST_LOST_WORKERS)
-            fail = hopeless.values(state="failed", error=error, ended_at=time.time())
-            failed = self._change(fail.returning(tasks.c.number))
-            requeued = self._change(lost.values(state="queued").returning(tasks.c.number))
-            return bool(failed or requeued)
+            member = self._members.setdefault(worker.name, worker)
+            if member.lease:  # Its reply or its report was lost on the way.
+                self._end(member.lease, state="queued")
+            member.woken.clear()
+            member.is_waiting = is_alive
+        try:
+            with self.changed:
+                self._dispatch(notify=member is worker)
+            member.woken.wait(wait_seconds)
+        finally:
+            with self.changed:
+                member.is_waiting, member.heard_at, lease = None, time.monotonic(), member.lease
+        return (lease.task, lease.team.index(member), len(lease.team)) if lease else None
 
-    def _next(self, device: str) -> int | None:
-        """The oldest queued task, if it may start now. One that runs alone holds back the rest."""
-        running = self._ledger.rows(sa.select(tasks.c.alone).where(_IS_RUNNING))
-        oldest = self._ledger.rows(
-            sa.select(tasks.c.number, tasks.c.alone)
-            .join(jobs)
-            .where(tasks.c.state == "queued", tasks.c.device == device, jobs.c.state == "running")
-            .order_by(tasks.c.number)
-            .limit(1)
-        )
-        if not oldest or (running and any(task.alone for task in running + oldest)):
-            return None
-        return int(oldest[0].number)
-
-    def _change(self, statement: sa.Executable) -> list[Row]:
+    def renew(self, number: int, token: int, worker: str) -> Lease | None:
+        """Extend the worker's part in a lease, if that still holds."""
         with self.changed:
-            rows = self._ledger.rows(statement)
+            if not (member := self._members.get(worker)):
+                return None
+            member.heard_at, lease = time.monotonic(), member.lease
+            return (
+                lease
+                if lease and (lease.task.number, lease.task.token) == (number, token)
+                else None
+            )
+
+    def succeed(self, lease: Lease, worker: str, result: Mapping[str, Any]) -> None:
+        if worker == lease.team[0].name:
+            self._end(lease, state="succeeded", result=result, ended_at=time.time())
+        else:
+            self._members[worker].lease = None
+        self._dispatch()
+
+    def settle(self, lease: Lease, outcome: str, reason: str = "") -> None:
+        """End a lease without a result. `outcome` is that of a `ReportRequest`."""
+        if outcome == "error":
+            self._fail(lease, reason)
+        elif outcome == "setback":
+            self._lose(lease, reason.rstrip("."))
+        else:
+            self._end(lease, state="queued")
+        if outcome == "outage" and self._waits_out_outages:
+            self._outages[lease.task.job] = (time.monotonic() + _OUTAGE_SECONDS, reason)
+        elif outcome == "outage":
+            self._ledger.update_job(lease.job_id, state="failed", error=reason)
+        self._dispatch()
+
+    def note_checkpoint(self, lease: Lease) -> None:
+        self._update(lease.task.number, lost_workers=0)
+
+    def bury(self, worker: str, cause: Cause = "crashed") -> bool:
+        """Take back a dead worker's task. False if it never had one."""
+        with self.changed:
+            if not (member := self._members.get(worker)):
+                return False
+            if member.lease and cause == "preempted":
+                self._end(member.lease, state="queued")
+            elif member.lease:
+                self._lose(member.lease, _LOSSES[cause])
+            elif member.blamed_task and cause == "preempted":
+                pardoned = sa.func.max(tasks.c.lost_workers - 1, 0)
+                self._update(member.blamed_task, lost_workers=pardoned)
+            del self._members[worker]
+            log.info("worker_lost", worker=worker, cause=cause)
+            self._dispatch()
+            return member.has_worked
+
+    def _queued(self, *conditions: sa.ColumnElement[bool]) -> list[Row]:
+        needs = (tasks.c.number, tasks.c.job, tasks.c.device, tasks.c.alone, tasks.c.workers)
+        is_due = (tasks.c.state == "queued", jobs.c.state == "running", *conditions)
+        return self._ledger.rows(
+            sa.select(*needs).join(jobs).where(*is_due).order_by(tasks.c.number)
+        )
+
+    def _dispatch(self, notify: bool = True) -> None:
+        if notify:
             self.changed.notify_all()
-            return rows
+        members = self.members()
+        if self.pause or not any(member.is_waiting and not member.lease for member in members):
+            return
+        queued = self._queued(tasks.c.job.not_in(self._outages))
+        for task, team in list(fair_share.assignments(queued, members, self._served_at)):
+            taken = {"state": "running", "worker": team[0].name, "leased_at": time.time()}
+            row = self._update(task.number, token=tasks.c.token + 1, **taken)[0]
+            lease = self._leases[task.number] = Lease(row, team)
+            self._served_at[task.job] = lease.started_at
+            for member in team:
+                member.lease, member.has_worked, member.blamed_task = lease, True, None
+                member.woken.set()
+            log.info("task_started", job=lease.job_id, trial=row.key, worker=team[0].name)
 
+    def _take_turns(self, now: float) -> None:
+        """While a job that could run holds no worker, ask the oldest leases to yield, one by one."""
+        leases, members = list(self._leases.values()), self.members()
+        overdue = [lease for lease in leases if now - lease.started_at > TURN_SECONDS]
+        holding = {lease.task.job for lease in leases} | self._outages.keys()
+        if overdue and any(
+            sum(member.can_run(task.device) for member in members) >= task.workers
+            for task in self._queued(tasks.c.job.not_in(holding))
+        ):
+            unasked = [lease for lease in overdue if not lease.should_yield]
+            for lease in unasked[:1]:
+                lease.should_yield = True
 
-def _held(number: int, token: int) -> sa.ColumnElement[bool]:
-    return sa.and_(tasks.c.number == number, tasks.c.token == token, _IS_RUNNING)
+    def _lose(self, lease: Lease, how: str) -> None:
+        for member in lease.holders:
+            member.blamed_task = lease.task.number
+        counted = self._update(lease.task.number, lost_workers=tasks.c.lost_workers + 1)
+        if counted and counted[0].lost_workers >= MOST_LOST_WORKERS:
+            self._fail(lease, f"{how}, at the last of {MOST_LOST_WORKERS} tries.")
+        else:
+            self._end(lease, state="queued")
+
+    def _fail(self, lease: Lease, error: str) -> None:
+        self._end(lease, state="failed", error=error, ended_at=time.time())
+
+    def _end(self, lease: Lease, **values: Any) -> None:
+        self._update(lease.task.number, **values)
+        self._dissolve(lease)
+        told = {name: values[name] for name in ("state", "error") if name in values}
+        log.info("task_ended", job=lease.job_id, trial=lease.task.key, **told)
+        self.changed.notify_all()
+
+    def _dissolve(self, lease: Lease) -> None:
+        del self._leases[lease.task.number]
+        for member in lease.holders:
+            member.lease = None
+
+    def _update(self, number: int, **values: Any) -> list[Row]:
+        change = tasks.update().where(tasks.c.number == number).values(values)
+        return self._ledger.rows(change.returning(*(c for c in tasks.c if c.name != "result")))

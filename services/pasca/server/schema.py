@@ -28,6 +28,9 @@ jobs = Table(
     Column("error", Text),
     Column("created_at", Float, nullable=False),
     Column("seconds_run", Float, nullable=False),
+    Column("idempotency_key", Text),
+    Column("request_digest", Text),
+    Index("jobs_by_idempotency_key", "idempotency_key", unique=True),
     # The number of a deleted job is never given to another.
     sqlite_autoincrement=True,
 )
@@ -51,7 +54,19 @@ tasks = Table(
     Column("error", Text),
     Column("spec", JSON, nullable=False),
     Column("result", JSON),
+    Column("workers", Integer, nullable=False, server_default="1"),
+    Column("timeout", Float),
     UniqueConstraint("job", "key", name="tasks_by_key"),
     Index("tasks_by_state", "state"),
+    sqlite_autoincrement=True,
+)
+
+datasets = Table(
+    "datasets",
+    metadata,
+    Column("number", Integer, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("name", Text),
+    Column("created_at", Float, nullable=False),
     sqlite_autoincrement=True,
 )

@@ -8,21 +8,32 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
+from typing import cast
 
 import grpc
 import numpy as np
 
-from pasca.jobs.datasets import graph_arrays
-from pasca.rpc import CHUNK_BYTES, authorization
+from pasca import rpc
+from pasca.errors import InputError, JobFailedError
+from pasca.jobs.context import Progress
 from pasca.rpc import worker_pb2 as pb
 from pasca.rpc.worker_pb2_grpc import WorkServicer, add_WorkServicer_to_server
+from pasca.server import roster
 from pasca.server.home import Home
+from pasca.server.logs import log
 from pasca.server.scheduler import Scheduler
+from pasca.server.tls import Tls
 
-_LEASE_WAIT_SECONDS = 5
-_HEARTBEATS_PER_LEASE = 15
+_LEASE_WAIT_SECONDS = 3
 # Each idle worker holds a thread while it waits for a task. Threads start only when needed.
 _MOST_THREADS = 1024
+_OPTIONS = [
+    ("grpc.so_reuseport", 0),
+    ("grpc.max_receive_message_length", rpc.MAX_MESSAGE_BYTES),
+    ("grpc.keepalive_time_ms", rpc.KEEPALIVE_MS),
+    ("grpc.http2.min_ping_interval_without_data_ms", rpc.KEEPALIVE_MS // 2),
+    ("grpc.http2.max_ping_strikes", 0),
+]
 
 Context = grpc.ServicerContext
 
@@ -32,84 +43,154 @@ class WorkService(WorkServicer):
         self._home, self._scheduler, self._token = home, scheduler, token
 
     def Lease(self, request: pb.LeaseRequest, context: Context) -> pb.LeaseReply:
-        self._authenticate(context)
-        task = self._scheduler.lease(
-            request.worker, request.device, _LEASE_WAIT_SECONDS, context.is_active
-        )
-        if task is None:
+        worker = roster.Member(request.worker, request.node, request.device, request.memory)
+        with self._admitted(context):
+            granted = self._scheduler.lease(worker, _LEASE_WAIT_SECONDS, context.is_active)
+        if granted is None:
             return pb.LeaseReply()
+        task, rank, team_size = granted
         return pb.LeaseReply(
             task=pb.Task(
-                fence=pb.Fence(task=task.number, token=task.token),
+                fence=pb.Fence(task=task.number, token=task.token, worker=request.worker),
                 kind=task.kind,
                 spec_json=json.dumps(task.spec),
-                heartbeat_seconds=self._scheduler.lease_seconds / _HEARTBEATS_PER_LEASE,
+                lease_seconds=self._scheduler.lease_seconds,
+                device=task.device,
+                rank=rank,
+                team_size=team_size,
             )
         )
 
-    def Heartbeat(self, fence: pb.Fence, context: Context) -> pb.Standing:
-        self._authenticate(context)
-        return pb.Standing(held=self._scheduler.renew(fence.task, fence.token) is not None)
+    def Heartbeat(self, beat: pb.Beat, context: Context) -> pb.Standing:
+        with self._admitted(context), self._holding(beat.fence) as lease:
+            if lease is None:
+                return pb.Standing(held=False)
+            lease.should_yield |= beat.leaving
+            if beat.progress_json:
+                lease.progress = Progress.model_validate_json(beat.progress_json)
+            return pb.Standing(held=True, should_yield=lease.should_yield)
 
     def Upload(self, chunks: Iterator[pb.UploadChunk], context: Context) -> pb.Standing:
-        self._authenticate(context)
-        first = next(chunks)
-        try:
-            with tempfile.TemporaryDirectory(prefix=".upload-", dir=self._home.path) as scratch:
-                partial = Path(scratch) / "artefact"
-                with partial.open("wb") as file:
-                    file.writelines(chunk.data for chunk in chain([first], chunks))
-                with self._scheduler.changed:
-                    if task := self._scheduler.renew(first.fence.task, first.fence.token):
-                        folder = self._home.artefacts(f"j{task.job}")
-                        folder.mkdir(parents=True, exist_ok=True)
-                        partial.replace(folder / task.key)
-                    return pb.Standing(held=task is not None)
-        except OSError as error:
-            reason = f"{self._home.path} cannot be written: {error.strerror}."
-            self._scheduler.halt(first.fence.task, first.fence.token, reason)
-            return pb.Standing(held=False)
+        with self._admitted(context):
+            first = next(chunks)
+            try:
+                return pb.Standing(held=self._store(first, chunks))
+            except OSError as error:
+                with self._holding(first.fence) as lease:
+                    if lease:
+                        reason = f"{self._home.path} cannot be written: {error.strerror}."
+                        self._scheduler.settle(lease, "outage", reason)
+                return pb.Standing(held=False)
+
+    def Download(self, request: pb.DownloadRequest, context: Context) -> Iterator[pb.FileChunk]:
+        with self._admitted(context), self._holding(request.fence) as lease:
+            if lease is None:
+                context.abort(grpc.StatusCode.CANCELLED, "The lease has ended.")
+            path = self._home.checkpoint(lease.job_id, lease.task.number)
+            if request.key:
+                path = self._home.artefacts(lease.job_id) / Path(request.key).name
+        if path.is_file():
+            with path.open("rb") as file:
+                yield pb.FileChunk()
+                while data := file.read(rpc.CHUNK_BYTES):
+                    yield pb.FileChunk(data=data)
 
     def Report(self, request: pb.ReportRequest, context: Context) -> pb.Standing:
-        self._authenticate(context)
-        lease = (request.fence.task, request.fence.token)
-        if request.HasField("outage"):
-            return pb.Standing(held=self._scheduler.halt(*lease, request.outage))
-        if request.HasField("error"):
-            return pb.Standing(held=self._scheduler.finish(*lease, None, request.error))
-        return pb.Standing(held=self._scheduler.finish(*lease, json.loads(request.result_json)))
+        with self._admitted(context), self._holding(request.fence) as lease:
+            outcome = request.WhichOneof("outcome") or "handed_back"
+            if lease and outcome == "result_json":
+                result = json.loads(request.result_json)
+                self._scheduler.succeed(lease, request.fence.worker, result)
+            elif lease:
+                self._scheduler.settle(lease, outcome, str(getattr(request, outcome)))
+            if lease and outcome in ("result_json", "error") and not lease.holders:
+                self._home.checkpoint(lease.job_id, lease.task.number).unlink(missing_ok=True)
+            return pb.Standing(held=lease is not None)
 
     def Bury(self, request: pb.BuryRequest, context: Context) -> pb.BuryReply:
-        self._authenticate(context)
-        return pb.BuryReply(had_task=self._scheduler.bury(request.worker))
+        with self._admitted(context):
+            cause = cast(rpc.Cause, request.cause)
+            return pb.BuryReply(had_task=self._scheduler.bury(request.worker, cause))
 
     def ReadArray(self, request: pb.ArrayRequest, context: Context) -> Iterator[pb.ArrayChunk]:
-        self._authenticate(context)
-        if not request.dataset.isalnum():
-            context.abort(grpc.StatusCode.NOT_FOUND, "There is no such data set.")
-        array = graph_arrays(self._home.graph(request.dataset))[request.name]
-        data = array.reshape(-1).view(np.uint8)
-        for start in range(0, max(len(data), 1), CHUNK_BYTES):
-            chunk = data[start : start + CHUNK_BYTES].tobytes()
+        with self._admitted(context):
+            array = self._home.datasets.arrays(request.dataset)[request.name]
+        array = array[request.start : request.stop if request.HasField("stop") else None]
+        data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        for start in range(0, max(len(data), 1), rpc.CHUNK_BYTES):
+            chunk = data[start : start + rpc.CHUNK_BYTES].tobytes()
             yield pb.ArrayChunk(dtype=array.dtype.str, shape=array.shape, data=chunk)
 
-    def _authenticate(self, context: Context) -> None:
-        header, expected = authorization(self._token)
-        given = str(dict(context.invocation_metadata()).get(header, ""))
-        if not secrets.compare_digest(given.encode(), expected.encode()):
+    def _store(self, first: pb.UploadChunk, rest: Iterator[pb.UploadChunk]) -> bool:
+        with tempfile.TemporaryDirectory(prefix=".upload-", dir=self._home.path) as scratch:
+            partial = Path(scratch) / "artefact"
+            with partial.open("wb") as file:
+                file.writelines(chunk.data for chunk in chain([first], rest))
+            with self._holding(first.fence) as lease:
+                if lease is None:
+                    return False
+                path = self._home.artefacts(lease.job_id) / lease.task.key
+                if first.is_checkpoint:
+                    path = self._home.checkpoint(lease.job_id, lease.task.number)
+                    self._scheduler.note_checkpoint(lease)
+                path.parent.mkdir(parents=True, exist_ok=True)
+                partial.replace(path)
+                return True
+
+    @contextmanager
+    def _holding(self, fence: pb.Fence) -> Iterator[roster.Lease | None]:
+        """The lease, which cannot end meanwhile, or None if it has."""
+        with self._scheduler.changed:
+            yield self._scheduler.renew(fence.task, fence.token, fence.worker)
+
+    @contextmanager
+    def _admitted(self, context: Context) -> Iterator[None]:
+        metadata = dict(context.invocation_metadata())
+        header, expected = rpc.authorization(self._token)
+        if not secrets.compare_digest(str(metadata.get(header, "")).encode(), expected.encode()):
             context.abort(grpc.StatusCode.UNAUTHENTICATED, "The token is missing or wrong.")
+        if (release := metadata.get(rpc.RELEASE_HEADER, "0.1.0")) != rpc.RELEASE:
+            log.warning("worker_turned_away", peer=context.peer(), version=release)
+            context.abort(
+                grpc.StatusCode.FAILED_PRECONDITION,
+                f"A worker has pasca {release!s} and the server {rpc.RELEASE}: install one "
+                "release on every node.",
+            )
+        try:
+            yield
+        except InputError as error:
+            context.abort(grpc.StatusCode.NOT_FOUND, str(error))
+        except JobFailedError as error:  # The ledger cannot be written just now.
+            context.abort(grpc.StatusCode.UNAVAILABLE, str(error))
 
 
 @contextmanager
-def serve_work(home: Home, scheduler: Scheduler, token: str) -> Iterator[str]:
-    """Serve workers on a free loopback port, and yield its address."""
+def serve_work(
+    home: Home,
+    scheduler: Scheduler,
+    token: str,
+    host: str = "127.0.0.1",
+    port: int = 0,
+    tls: Tls | None = None,
+) -> Iterator[str]:
+    """Serve workers, by default on a free port, and yield the address."""
+    host = f"[{host}]" if ":" in host else host
     with ThreadPoolExecutor(_MOST_THREADS, "work") as threads:
-        server = grpc.server(threads, options=[("grpc.so_reuseport", 0)])
+        server = grpc.server(threads, options=_OPTIONS)
         add_WorkServicer_to_server(WorkService(home, scheduler, token), server)
-        port = server.add_insecure_port("127.0.0.1:0")
+        try:
+            if tls:
+                identity = grpc.ssl_server_credentials([(tls.key, tls.certificate)])
+                port = server.add_secure_port(f"{host}:{port}", identity)
+            else:
+                port = server.add_insecure_port(f"{host}:{port}")
+        except RuntimeError:
+            raise InputError(f"The server cannot listen for workers on {host}:{port}.") from None
         server.start()
         try:
-            yield f"127.0.0.1:{port}"
+            yield f"{host}:{port}"
         finally:
-            scheduler.close()
-            server.stop(grace=None).wait()
+            try:
+                scheduler.close()
+            finally:
+                server.stop(grace=None).wait()

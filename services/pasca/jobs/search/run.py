@@ -6,8 +6,9 @@ from itertools import chain
 from typing import TYPE_CHECKING
 
 from pasca.errors import JobFailedError
-from pasca.graph.graph import Graph
 from pasca.jobs.context import JobContext
+from pasca.jobs.datasets import Datasets
+from pasca.jobs.search.results import write_results as write_results
 from pasca.jobs.search.selection import ESTIMATE_SLACK, front_of, leaders, within
 from pasca.jobs.search.spec import SearchSpec
 from pasca.jobs.training.goal import Goal
@@ -19,6 +20,9 @@ from pasca.jobs.training.trainer import (
     timings_of,
     with_timings,
 )
+from pasca.jobs.training.views import measures_of as measures_of
+from pasca.jobs.training.views import retimed_by as retimed_by
+from pasca.jobs.training.views import trial_of as trial_of
 from pasca.jobs.waiting import gather
 from pasca.sgap.architecture import PRESETS, Design
 from pasca.sgap.records import ModelRecord, SearchOutcome
@@ -33,8 +37,8 @@ _MOST_TIMING_ROUNDS = 20
 _QUICK_MS = 20
 
 
-def check(spec: SearchSpec, graph: Graph) -> Choices:
-    goal = Goal.of(spec, graph)
+def check(spec: SearchSpec, dataset: str, datasets: Datasets) -> Choices:
+    goal = Goal.of(spec, datasets.graph(dataset))
     return resolve_space(spec.space, goal.settings, goal.unbalanced)
 
 
@@ -42,8 +46,8 @@ def run(spec: SearchSpec, job: JobContext) -> SearchOutcome:
     # This imports BoTorch, which then loads while Ray starts and never delays a refusal.
     from pasca.jobs.search.trials import Trials
 
-    choices = check(spec, job.graph)
-    trainer = Trainer(job, spec, Goal.of(spec, job.graph), depth=max(choices["pre_steps"]))
+    choices = check(spec, job.dataset, job.datasets)
+    trainer = Trainer(job, spec, depth=max(choices["pre_steps"]))
     trials = Trials(trainer, spec, choices, starting_points(choices, trainer.goal.settings))
     stopped_by = trials.run()
     front, finalists = _timed_choice(spec, trainer, trials)

@@ -12,6 +12,9 @@ DEFAULT_TRIALS = 40
 
 
 class SearchSpec(TrainingSpec):
+    runner = "pasca.jobs.search.run"
+    results = ("front.csv", "trials.csv", "report.html")
+
     trials: int | None = Field(
         None,
         ge=1,

@@ -1,7 +1,7 @@
 """Training one architecture over several seeds, after tuning its settings if asked."""
 
-from pasca.graph.graph import Graph
 from pasca.jobs.context import JobContext
+from pasca.jobs.datasets import Datasets
 from pasca.jobs.search.selection import ranked
 from pasca.jobs.train.spec import TrainSpec
 from pasca.jobs.training.goal import Goal
@@ -13,20 +13,23 @@ from pasca.jobs.training.trainer import (
     timings_of,
     with_timings,
 )
+from pasca.jobs.training.views import measures_of as measures_of
+from pasca.jobs.training.views import retimed_by as retimed_by
+from pasca.jobs.training.views import trial_of as trial_of
 from pasca.jobs.waiting import gather_all
 from pasca.sgap.architecture import Design
 from pasca.sgap.records import TrainOutcome
 from pasca.validation import checked
 
 
-def check(spec: TrainSpec, graph: Graph) -> Design:
-    settings = dict(Goal.of(spec, graph).settings) | spec.settings
+def check(spec: TrainSpec, dataset: str, datasets: Datasets) -> Design:
+    settings = dict(Goal.of(spec, datasets.graph(dataset)).settings) | spec.settings
     return checked(Design, {"architecture": spec.arch, "settings": settings})
 
 
 def run(spec: TrainSpec, job: JobContext) -> TrainOutcome:
-    design = check(spec, job.graph)
-    trainer = Trainer(job, spec, Goal.of(spec, job.graph), depth=spec.arch.pre_steps)
+    design = check(spec, job.dataset, job.datasets)
+    trainer = Trainer(job, spec, depth=spec.arch.pre_steps)
     if spec.tune:
         design = _tuned(design, spec, trainer)
     keys = trainer.submit_seeds({"final": design}, spec.seeds, keep=True)

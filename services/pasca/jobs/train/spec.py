@@ -9,6 +9,8 @@ from pasca.sgap.architecture import PRESETS, Architecture
 
 
 class TrainSpec(TrainingSpec):
+    runner = "pasca.jobs.train.run"
+
     arch: Architecture = Field(
         description=f"One of {', '.join(PRESETS)}, or a file of an architecture's fields."
     )

@@ -78,8 +78,10 @@ def summarise(models: Sequence[ModelRecord]) -> SeedSummary:
 
 
 class Trainer:
-    def __init__(self, job: JobContext, spec: TrainingSpec, goal: Goal, depth: int) -> None:
-        self.job, self.spec, self.goal, self._depth = job, spec, goal, depth
+    def __init__(self, job: JobContext, spec: TrainingSpec, depth: int) -> None:
+        self.job, self.spec, self._depth = job, spec, depth
+        self._graph = job.datasets.graph(job.dataset)
+        self.goal = Goal.of(spec, self._graph)
 
     def submit(
         self, key: str, design: Design, posts: Sequence[Post], seed: Sequence[int], keep: bool
@@ -95,7 +97,7 @@ class Trainer:
             depth=self._depth,
             keep_weights=keep,
         )
-        self.job.submit(key, "train", task)
+        self.job.submit(key, "train", task, is_trial=True)
 
     def submit_seeds(self, designs: Mapping[str, Design], seeds: int, keep: bool) -> list[str]:
         """Every design gets the same seeds, none of them a trial's. The keys are NAME-sN."""
@@ -126,7 +128,7 @@ class Trainer:
         positive = self.goal.positive
         return {
             "metric": self.goal.metric,
-            "positive": None if positive is None else self.job.graph.classes[positive],
+            "positive": None if positive is None else self._graph.classes[positive],
             "inductive": self.spec.inductive,
             "device": self.spec.device,
         }

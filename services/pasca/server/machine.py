@@ -30,9 +30,10 @@ def usable_gpus(device: str) -> int:
     return gpus
 
 
-def default_workers(graph: Graph, trainings: int) -> int:
-    nodes, width = graph.features.shape
-    rows = len(graph.rows(TRAIN)) + len(graph.rows(VAL))
-    each = _IDLE_WORKER_BYTES + 4 * (_COPIES_OF_ROWS * rows * width + _ACTIVATION_COLUMNS * nodes)
-    fitting = available_memory() // each
-    return max(1, min(usable_cores(), _MOST_DEFAULT_WORKERS, fitting, trainings))
+def default_workers(graph: Graph | None = None) -> int:
+    each = _IDLE_WORKER_BYTES
+    if graph is not None:
+        nodes, width = graph.features.shape
+        rows = len(graph.rows(TRAIN)) + len(graph.rows(VAL))
+        each += 4 * (_COPIES_OF_ROWS * rows * width + _ACTIVATION_COLUMNS * nodes)
+    return max(1, min(usable_cores(), _MOST_DEFAULT_WORKERS, available_memory() // each))

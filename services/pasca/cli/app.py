@@ -1,0 +1,38 @@
+"""The root of the command line, and the parameters that commands share."""
+
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pasca.cli.flags import Flags, Given
+from pasca.graph.options import GraphFiles, ImportOptions
+from pasca.local.placement import Placement
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True)
+
+GraphName = Annotated[
+    str | None,
+    typer.Argument(metavar="GRAPH", help=GraphFiles.model_fields["graph"].description),
+]
+Run = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a run.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document instead.")]
+Files = Annotated[Given, Flags(GraphFiles, "Tables", without=["graph"])]
+Reading = Annotated[Given, Flags(ImportOptions, "Tables", without=["seed"])]
+Where = Annotated[Given, Flags(Placement, "Where to run")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print("pasca", version("pasca"))
+        raise typer.Exit
+
+
+@app.callback()
+def _pasca(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Search scalable graph neural networks, from tables to a model that is ready to deploy."""

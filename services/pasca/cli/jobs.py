@@ -1,0 +1,146 @@
+"""`pasca jobs`: the jobs of a server."""
+
+import json
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from rich import box
+from rich.table import Table
+
+from pasca.cli import display
+from pasca.cli.app import AsJson, app
+from pasca.cli.inspection import plain
+from pasca.cli.launch import conclude, watch_on_server
+from pasca.server.documents import JobStatus
+from pasca.sgap.records import ModelRecord
+
+if TYPE_CHECKING:
+    from pasca.client import Client
+
+jobs = typer.Typer(no_args_is_help=True)
+app.add_typer(jobs, name="jobs", help="List, watch, cancel and delete a server's jobs.")
+
+JobId = Annotated[str, typer.Argument(metavar="ID", help="A job, such as j1.")]
+Server = Annotated[
+    str | None,
+    typer.Option(metavar="URL", help="Default: PASCA_SERVER, or http://127.0.0.1:8000."),
+]
+
+
+@jobs.command("list")
+def list_jobs(
+    limit: Annotated[int, typer.Option(metavar="N", min=1, help="The most to list.")] = 50,
+    server: Server = None,
+    as_json: AsJson = False,
+) -> None:
+    """List jobs, newest first."""
+    with _client(server) as client:
+        found = list(islice(client.jobs(), limit + 1))
+    if as_json:
+        cursor = found[limit - 1]["id"] if len(found) > limit else None
+        _print_json({"items": found[:limit], "next": cursor})
+    elif found:
+        _print_table([JobStatus.model_validate(job) for job in found[:limit]])
+    else:
+        display.out.print("The server has no jobs.")
+
+
+@jobs.command()
+def show(job_id: JobId, server: Server = None, as_json: AsJson = False) -> None:
+    """Show a job's state, and its result if it has one."""
+    with _client(server) as client:
+        job = _report(client.job(job_id), as_json)
+    if job.state == "succeeded" and not as_json:
+        display.print_job(job, None)
+
+
+@jobs.command()
+def watch(job_id: JobId, server: Server = None, as_json: AsJson = False) -> None:
+    """Follow a job to its end."""
+    with _client(server) as client:
+        client.job(job_id)
+        conclude(watch_on_server(client, job_id), None, as_json, display.print_job)
+
+
+@jobs.command()
+def cancel(job_id: JobId, server: Server = None, as_json: AsJson = False) -> None:
+    """Stop a job. Its finished trials are kept."""
+    with _client(server) as client:
+        _report(client.cancel(job_id), as_json)
+
+
+@jobs.command()
+def resume(
+    job_id: JobId,
+    trials: Annotated[
+        int | None, typer.Option(metavar="N", help="Extend a search to this many trials in all.")
+    ] = None,
+    server: Server = None,
+    as_json: AsJson = False,
+) -> None:
+    """Queue a job again that was cancelled or failed."""
+    with _client(server) as client:
+        _report(client.resume(job_id, trials), as_json)
+
+
+@jobs.command()
+def delete(job_id: JobId, server: Server = None, as_json: AsJson = False) -> None:
+    """Delete a job that has stopped, with its models."""
+    with _client(server) as client:
+        client.delete(job_id)
+    print(json.dumps({"deleted": job_id}) if as_json else f"Deleted {job_id}.")
+
+
+@jobs.command()
+def export(
+    name: Annotated[
+        str, typer.Argument(metavar="ID", help="A model, or a job for its best model.")
+    ],
+    to: Annotated[Path, typer.Option(metavar="MODEL", help="The folder to write.")],
+    server: Server = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a model as a bundle to deploy."""
+    with _client(server) as client:
+        record = client.export(name, to)
+    if as_json:
+        _print_json(record)
+    else:
+        display.print_export(ModelRecord.model_validate(record), to)
+
+
+def _client(server: str | None) -> "Client":
+    from pasca.client import Client
+
+    return Client(server)
+
+
+def _print_json(document: object) -> None:
+    print(json.dumps(document, indent=2))
+
+
+def _report(document: dict[str, Any], as_json: bool) -> JobStatus:
+    job = JobStatus.model_validate(document)
+    if as_json:
+        _print_json(document)
+    else:
+        _print_table([job])
+    return job
+
+
+def _print_table(listed: list[JobStatus]) -> None:
+    from pasca.cli.progress import details
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for heading in ("Job", "Type", "State", "Submitted"):
+        table.add_column(heading, no_wrap=True)
+    table.add_column("Details")
+    for job in listed:
+        going = f"{job.progress.stage} {details(job.progress)}" if job.progress else ""
+        submitted = f"{datetime.fromtimestamp(job.created_at):%Y-%m-%d %H:%M}"
+        cells = (job.id, job.type, job.state, submitted, job.error or job.waiting or going)
+        table.add_row(*map(plain, cells))
+    display.out.print(table)

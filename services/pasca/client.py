@@ -1,0 +1,261 @@
+"""A client of `pasca serve`. Its methods return the API's documents, as dictionaries."""
+
+import io
+import json
+import os
+import tempfile
+import time
+import uuid
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import quote
+
+import httpx
+
+from pasca.errors import ConflictError, InputError, JobFailedError, NotFoundError, UnavailableError
+from pasca.server.settings import is_loopback
+
+Document = dict[str, Any]
+StrPath = str | os.PathLike[str]
+
+_ERRORS = {404: NotFoundError, 409: ConflictError}
+# Importing a large upload takes minutes, during which the server says nothing.
+_TIMEOUT = httpx.Timeout(3600, connect=10)
+_POLL_SECONDS = 0.25
+# How long a watcher waits for a server that restarts.
+_PATIENCE_SECONDS = 120
+
+
+class Client:
+    """`url` defaults to PASCA_SERVER or to this machine, and `token` to PASCA_TOKEN.
+
+    Refusals raise InputError. UnavailableError means that the server is away or at a limit.
+    """
+
+    def __init__(self, url: str | None = None, token: str | None = None) -> None:
+        self.url = (url or os.environ.get("PASCA_SERVER") or "http://127.0.0.1:8000").rstrip("/")
+        token = (token or os.environ.get("PASCA_TOKEN", "")).strip()
+        try:
+            parsed = httpx.URL(self.url)
+        except httpx.InvalidURL:
+            parsed = httpx.URL()
+        if parsed.scheme not in ("http", "https") or not parsed.host:
+            raise InputError(f"The server should be a URL such as http://host:8000, not {url!r}.")
+        if not (token.isascii() and token.isprintable()):
+            raise InputError("The token should be ASCII, on one line.")
+        self._http = httpx.Client(
+            base_url=f"{self.url}/api/v1",
+            headers={"Authorization": f"Bearer {token}"} if token else {},
+            timeout=_TIMEOUT,
+            # A proxy in the environment is for other machines.
+            transport=httpx.HTTPTransport() if is_loopback(parsed.host) else None,
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._http.close()
+
+    def upload(
+        self,
+        graph: StrPath | None = None,
+        *,
+        nodes: StrPath | Iterable[StrPath] = (),
+        edges: StrPath | Iterable[StrPath] = (),
+        labels: StrPath | None = None,
+        features: StrPath | None = None,
+        name: str | None = None,
+        **options: Any,
+    ) -> Document:
+        """Send a graph's tables, named as for `load_graph`, and return the data set."""
+        from pasca.graph.load import find_files, graph_files
+
+        tables = find_files(graph_files(graph, nodes, edges, labels, features))
+        return self._upload(tables, name or _name_of(graph or tables["edges"][0]), options)
+
+    def upload_triples(
+        self,
+        *,
+        train: StrPath,
+        valid: StrPath | None = None,
+        test: StrPath | None = None,
+        name: str | None = None,
+        **options: Any,
+    ) -> Document:
+        given = {"train": train, "valid": valid, "test": test}
+        tables = {role: [Path(path).expanduser()] for role, path in given.items() if path}
+        return self._upload(tables, name or _name_of(Path(train).parent), options)
+
+    def upload_checkpoint(self, checkpoint: StrPath | bytes, name: str | None = None) -> Document:
+        """Send a link predictor's weights. A published .pth is converted here first."""
+        if not isinstance(checkpoint, bytes):
+            from pasca.linkpred.checkpoint import read_checkpoint
+
+            name = name or _name_of(checkpoint)
+            checkpoint = read_checkpoint(Path(checkpoint)).to_bytes()
+        files = {"checkpoint": ("checkpoint.safetensors", checkpoint)}
+        return self._call("POST", "checkpoints", files=files, data={"name": name} if name else {})
+
+    def datasets(self) -> Iterator[Document]:
+        return self._pages("datasets")
+
+    def dataset(self, dataset: str) -> Document:
+        return self._call("GET", "datasets", dataset)
+
+    def delete_dataset(self, dataset: str) -> None:
+        self._call("DELETE", "datasets", dataset)
+
+    def submit(
+        self, type: str, dataset: str, *, idempotency_key: str | None = None, **spec: Any
+    ) -> Document:
+        """Queue a job, such as `submit("search", dataset["id"], trials=40)`."""
+        headers = {"Idempotency-Key": idempotency_key or str(uuid.uuid4())}
+        body = {"type": type, "dataset": dataset, **spec}
+        return self._call("POST", "jobs", json=body, headers=headers)
+
+    def jobs(self) -> Iterator[Document]:
+        """Newest first."""
+        return self._pages("jobs")
+
+    def job(self, job_id: str) -> Document:
+        return self._call("GET", "jobs", job_id)
+
+    def watch(self, job_id: str) -> Iterator[Document]:
+        """The job, a few times a second, until it has stopped. It outlasts a server's restart."""
+        heard_at = time.monotonic()
+        while True:
+            try:
+                job, heard_at = self.job(job_id), time.monotonic()
+            except UnavailableError:
+                if time.monotonic() - heard_at > _PATIENCE_SECONDS:
+                    raise
+            else:
+                yield job
+                if job["state"] not in ("queued", "running"):
+                    return
+            time.sleep(_POLL_SECONDS)
+
+    def wait(self, job_id: str) -> Document:
+        """The job once it has succeeded. Raises JobFailedError if it stops otherwise."""
+        for job in self.watch(job_id):
+            if job["state"] in ("failed", "cancelled"):
+                raise JobFailedError(job["error"] or f"{job_id} was cancelled.")
+        return job
+
+    def cancel(self, job_id: str) -> Document:
+        return self._call("POST", "jobs", job_id, "cancel")
+
+    def resume(self, job_id: str, trials: int | None = None) -> Document:
+        return self._call("POST", "jobs", job_id, "resume", json={"trials": trials})
+
+    def delete(self, job_id: str) -> None:
+        self._call("DELETE", "jobs", job_id)
+
+    def trials(self, job_id: str) -> Iterator[Document]:
+        return self._pages("jobs", job_id, "trials")
+
+    def front(self, job_id: str) -> list[Document]:
+        return list(self._pages("jobs", job_id, "front"))
+
+    def workers(self) -> list[Document]:
+        return list(self._pages("workers"))
+
+    def download(self, job_id: str, name: str, to: StrPath) -> Path:
+        """Write one of a job's artifacts, such as front.csv, whole or not at all."""
+        from pasca.deliver.files import refusing_unwritable, replacing
+
+        path = Path(to).expanduser()
+        with (
+            self._answer("GET", "jobs", job_id, "artifacts", name) as answer,
+            refusing_unwritable(path),
+            replacing(path) as file,
+        ):
+            file.writelines(answer.iter_bytes())
+        return path
+
+    def export(self, model: str, to: StrPath) -> Document:
+        """Write the bundle of a model, or of a job's best, and return the model."""
+        from pasca.deliver.bundle import read_bundle, write_bundle
+
+        if "-" not in model:
+            if "best" not in (result := self.job(model)["result"] or {}):
+                raise InputError(f"{model} has no best model to export.")
+            model = result["best"]["id"]
+        with (
+            self._answer("GET", "models", model, "bundle") as answer,
+            tempfile.TemporaryDirectory() as scratch,
+        ):
+            zipfile.ZipFile(io.BytesIO(answer.read())).extractall(scratch)
+            manifest, weights = read_bundle(scratch)
+        write_bundle(Path(to), manifest, weights)
+        return manifest.record.model_dump(mode="json")
+
+    def predict(self, model: str, **request: Any) -> list[Document]:
+        """Score stored nodes (`dataset`, `ids`), or new ones (`nodes`, `edges`)."""
+        return list(self._pages("models", model, "predict", method="POST", json=request))
+
+    def _upload(
+        self, tables: Mapping[str, Sequence[Path]], name: str, options: Mapping[str, Any]
+    ) -> Document:
+        with ExitStack() as stack:
+            try:
+                files = [
+                    (role, (path.name, stack.enter_context(path.open("rb"))))
+                    for role, paths in tables.items()
+                    for path in paths
+                ]
+            except OSError as error:
+                raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
+            fields = {"name": name, "options": json.dumps(options)}
+            return self._call("POST", "datasets", files=files, data=fields)
+
+    def _pages(self, *path: str, method: str = "GET", **request: Any) -> Iterator[Document]:
+        query = {"limit": 1000}
+        while True:
+            page = self._call(method, *path, params=query, **request)
+            yield from page["items"]
+            if page["next"] is None:
+                return
+            query["cursor"] = page["next"]
+
+    def _call(self, method: str, *path: str, **request: Any) -> Document:
+        with self._answer(method, *path, **request) as answer:
+            try:
+                return dict(json.loads(answer.read() or "{}"))
+            except ValueError:
+                raise InputError(f"{self.url} does not answer as a pasca server does.") from None
+
+    @contextmanager
+    def _answer(self, method: str, *path: str, **request: Any) -> Iterator[httpx.Response]:
+        # An id is one segment of the path, whatever it holds.
+        url = "/".join(quote(part, safe="").replace(".", "%2E") or "%20" for part in path)
+        try:
+            with self._http.stream(method, url, **request) as answer:
+                if not answer.is_success:
+                    raise self._refusal(answer)
+                yield answer
+        except httpx.TransportError as error:
+            reason = str(error).rstrip(".") or type(error).__name__
+            raise UnavailableError(
+                f"The server at {self.url} cannot be reached: {reason}."
+            ) from None
+
+    def _refusal(self, answer: httpx.Response) -> Exception:
+        status = answer.status_code
+        detail = f"{self.url} answered {status} {answer.reason_phrase}."
+        if status == 401:
+            detail = f"{self.url} needs its token: set PASCA_TOKEN to it."
+        elif answer.headers.get("content-type", "").startswith("application/problem+json"):
+            detail = json.loads(answer.read())["detail"]
+        kind = (
+            UnavailableError if status == 429 or status >= 500 else _ERRORS.get(status, InputError)
+        )
+        return kind(detail)
+
+
+def _name_of(path: StrPath) -> str:
+    return Path(path).expanduser().absolute().name[:100]

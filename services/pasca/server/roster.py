@@ -1,0 +1,64 @@
+"""The workers that a server has heard from, and the leases that they hold."""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from pasca.jobs.context import Progress
+from pasca.server.documents import WorkerStatus
+from pasca.server.ledger import Row
+
+
+@dataclass(eq=False)
+class Lease:
+    """One task's row, as it was when leased, on workers in the order of their ranks."""
+
+    task: Row
+    team: list["Member"]
+    started_at: float = field(default_factory=time.monotonic)
+    should_yield: bool = False
+    progress: Progress | None = None
+
+    @property
+    def job_id(self) -> str:
+        return f"j{self.task.job}"
+
+    @property
+    def holders(self) -> list["Member"]:
+        """A rank above 0 is free once it has done its part."""
+        return [member for member in self.team if member.lease is self]
+
+
+@dataclass(eq=False)
+class Member:
+    name: str
+    node: str = ""
+    device: str = "cpu"
+    memory: int = 0
+    heard_at: float = field(default_factory=time.monotonic)
+    lease: Lease | None = None
+    # While the worker waits for a task: whether it is still on the line.
+    is_waiting: Callable[[], bool] | None = None
+    woken: threading.Event = field(default_factory=threading.Event)
+    has_worked: bool = False
+    # The task whose loss may yet prove to be this worker's preemption.
+    blamed_task: int | None = None
+
+    def can_run(self, device: str) -> bool:
+        return device in ("cpu", self.device)
+
+    def is_silent(self, seconds: float) -> bool:
+        return self.is_waiting is None and time.monotonic() - self.heard_at > seconds
+
+    def status(self, lease_seconds: float) -> WorkerStatus:
+        lease = self.lease
+        return WorkerStatus(
+            name=self.name,
+            node=self.node,
+            device=self.device,
+            memory=self.memory,
+            state="silent" if self.is_silent(lease_seconds) else "busy" if lease else "idle",
+            job=lease.job_id if lease else None,
+            task=lease.task.key if lease else None,
+        )

@@ -1,0 +1,104 @@
+"""Where work runs, and what a server allows. Each field is a flag and a PASCA_* variable."""
+
+import ipaddress
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import BeforeValidator, ByteSize, Field, SecretStr, model_validator
+
+from pasca.cluster.options import Environment, RayAddress
+from pasca.jobs.context import MAX_WORKERS
+from pasca.validation import Seconds
+
+_MB, _GB = 10**6, 10**9
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def _as_text(store: object) -> object:
+    return str(store) if isinstance(store, Path) else store
+
+
+class PoolOptions(Environment):
+    workers: int | None = Field(
+        None,
+        ge=1,
+        le=MAX_WORKERS,
+        description="Worker processes. Default: one a core up to 8, or all that --ray has room for.",
+    )
+    worker_memory: ByteSize | None = Field(
+        None, gt=0, description="What one worker may hold, such as 4GB. Default: its fair share."
+    )
+    store: Annotated[str | None, BeforeValidator(_as_text)] = Field(
+        None,
+        repr=False,
+        description="The message store: a redis:// URL or a folder. Default: files in the run.",
+    )
+    cache_limit: ByteSize = Field(
+        ByteSize(8 * _GB), description="The message store's budget, such as 500MB. Default: 8GB."
+    )
+    ray: RayAddress | None = Field(
+        None, description="HOST:PORT of a Ray cluster's head. Default: a private Ray, here."
+    )
+    node_address: str | None = Field(
+        None,
+        description="This machine's address in that cluster. Default: the one that reaches its head.",
+    )
+    grpc_port: int = Field(
+        0, ge=0, lt=2**16, description="The port that workers call; 0 for any that is free."
+    )
+    checkpoint_every: Seconds = Field(
+        60.0, gt=0, description="How often a long training saves its state. Default: 60s."
+    )
+    lease_timeout: Seconds = Field(
+        30.0, ge=1, description="How long a silent worker keeps its task. Default: 30s."
+    )
+
+
+class Limits(Environment):
+    max_upload: ByteSize = Field(
+        ByteSize(10 * _GB), gt=0, description="The largest upload. Default: 10GB."
+    )
+    max_body: ByteSize = Field(
+        ByteSize(8 * _MB), gt=0, description="The largest JSON request. Default: 8MB."
+    )
+    max_jobs: int = Field(
+        64, ge=1, le=1000, description="The most jobs that are queued or running."
+    )
+    min_free_disk: ByteSize = Field(
+        ByteSize(200 * _MB), description="With less free disk, jobs pause. Default: 200MB."
+    )
+    predict_memory: ByteSize = Field(
+        ByteSize(2 * _GB), gt=0, description="What all predictions may hold at once. Default: 2GB."
+    )
+
+
+class Listening(Environment):
+    home: Path = Field(
+        Path("pasca-home"),
+        description="The folder for the ledger and artefacts, or a run. Default: pasca-home.",
+    )
+    host: str = Field("127.0.0.1", description="The address to listen on.")
+    port: int = Field(8000, ge=0, lt=2**16, description="The port; 0 for any that is free.")
+    tls_cert: Path | None = Field(None, description="A PEM certificate, for HTTPS and workers.")
+    tls_key: Path | None = Field(None, description="The certificate's key.")
+    # No flag, since other users can read a command line.
+    token: SecretStr | None = None
+
+    @model_validator(mode="after")
+    def _is_safe(self) -> Self:
+        token = self.token.get_secret_value() if self.token else ""
+        if not token and not is_loopback(self.host):
+            raise ValueError(
+                f"other machines can reach {self.host}, so set PASCA_TOKEN to a secret"
+            )
+        if not all("!" <= character <= "~" for character in token):
+            raise ValueError("the token should be ASCII, with no spaces or line ends")
+        if (self.tls_cert is None) != (self.tls_key is None):
+            raise ValueError("give both --tls-cert and --tls-key")
+        return self
