@@ -1,0 +1,98 @@
+"""ULTRA's parity with its published results, and NBFNet trained on GraIL's inductive splits."""
+
+import argparse
+import csv
+import time
+
+import numpy as np
+import torch
+
+from benchmarks.measure import DATA
+from pasca.graph.triples import KnowledgeGraph
+from pasca.graph.triples_reader import find_triples, read_triples
+from pasca.jobs.nbfnet.predict import predict_here
+from pasca.jobs.nbfnet.spec import PredictSpec
+from pasca.linkpred.checkpoint import Checkpoint, read_checkpoint
+from pasca.linkpred.dataset import Dataset
+from pasca.linkpred.design import Design, Settings
+from pasca.linkpred.evaluation import evaluate
+from pasca.linkpred.metrics import Metrics, metrics_of
+from pasca.linkpred.models import new_model, restored_model
+from pasca.linkpred.training import Training
+
+PIECE = 8
+ULTRA_MRR = {"fb237_v1": 0.486, "wn18rr_v1": 0.593}
+NBFNET_HITS = {"fb237_v1": 0.834, "wn18rr_v1": 0.948}
+# Where the authors' configurations for these graphs differ from pasca's defaults.
+DESIGNS = {"fb237_v1": Design(), "wn18rr_v1": Design(dependent=False)}
+SETTINGS = {"fb237_v1": {"remove_one_hop": True}, "wn18rr_v1": {"temperature": 1.0}}
+
+
+def load(name: str) -> KnowledgeGraph:
+    return read_triples(find_triples(DATA / "kg" / name))
+
+
+def score(checkpoint: Checkpoint, graph: KnowledgeGraph, splits: list) -> Metrics:
+    data = Dataset(graph.splits, len(graph.entities), graph.relations, checkpoint.relations)
+    model = restored_model(checkpoint)
+    return metrics_of([evaluate(model, data.facts, data.triples(splits), data.answers, PIECE)])
+
+
+def ultra_parity() -> None:
+    checkpoint, graph = read_checkpoint(DATA / "ultra" / "ultra_3g.pth"), load("fb237_v1_ind")
+    with (DATA / "ultra" / "ultra_3g_fb237_v1_scores.tsv").open() as file:
+        rows = list(csv.DictReader(file, delimiter="\t"))
+    scores = {}
+    for head, relation in {(row["head"], row["relation"]) for row in rows}:
+        spec = PredictSpec(checkpoint="ultra", head=head, relation=relation, top=1000)
+        for found in predict_here(spec, graph, checkpoint).predictions:
+            scores[head, relation, found.entity] = found.score
+    gaps = [scores[row["head"], row["relation"], row["tail"]] - float(row["score"]) for row in rows]
+    print(f"ULTRA: {len(rows)} published scores, within {np.abs(gaps).max():.1e} (target 1e-4)")
+    for name, published in ULTRA_MRR.items():
+        mrr = score(checkpoint, load(f"{name}_ind"), ["valid", "test"]).mrr
+        print(f"ULTRA on {name}_ind: MRR {mrr:.4f} (published {published})")
+
+
+def nbfnet(name: str, epochs: int, seed: int) -> None:
+    graph, design, started = load(name), DESIGNS[name], time.process_time()
+    data = Dataset(graph.splits, len(graph.entities), graph.relations, graph.relations)
+    facts, validation, true = data.for_training
+    model = new_model(design, len(graph.relations), seed)
+
+    def validate() -> Metrics:
+        metrics = metrics_of([evaluate(model, facts, validation, true, PIECE)])
+        print(f"  validation MRR {metrics.mrr:.3f} ± {metrics.mrr_standard_error:.3f}", flush=True)
+        return metrics
+
+    settings = Settings(epochs=epochs, schedule="cosine", **SETTINGS[name])
+    training = Training(model, facts, settings, seed, PIECE, validate)
+    training.run()
+    seconds = time.process_time() - started
+    model.load_state_dict(training.best)
+    test = score(
+        Checkpoint(design, graph.relations, model.weights()), load(f"{name}_ind"), ["test"]
+    )
+    print(
+        f"NBFNet on {name}_ind: Hits@10 of 50 {test.hits_at_10_of_50:.3f} (published "
+        f"{NBFNET_HITS[name]}); full ranking: MRR {test.mrr:.3f} ± {test.mrr_standard_error:.3f}, "
+        f"Hits@10 {test.hits_at_10:.3f}; epoch {training.best_epoch} of {epochs}, "
+        f"{seconds:.0f} s of CPU time",
+        flush=True,
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--epochs", type=int, default=4, help="0 checks ULTRA alone")
+    parser.add_argument("--graphs", nargs="+", choices=list(DESIGNS), default=list(DESIGNS))
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    torch.set_num_threads(1)
+    ultra_parity()
+    for name in arguments.graphs if arguments.epochs else ():
+        nbfnet(name, arguments.epochs, arguments.seed)
+
+
+if __name__ == "__main__":
+    main()
