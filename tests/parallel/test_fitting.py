@@ -19,7 +19,7 @@ from tests.sgap.reference import design_of
 from tests.sgap.test_training import accuracy, exclusive_or, halves
 
 TRAIN, VALIDATION = halves(exclusive_or)
-POINT = {"hidden_size": 16, "epochs": 30, "learning_rate": 0.03, "input_dropout": 0.05}
+POINT = {"hidden_size": 16, "epochs": 60, "learning_rate": 0.03, "input_dropout": 0.05}
 VERSION_1 = Path(__file__).with_name("checkpoints_version_1")
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
@@ -77,10 +77,10 @@ def test_training_time_adds_up_over_leases(workers):
 def test_checkpoints_of_version_1_still_resume(workers):
     saved = (VERSION_1 / f"workers-{workers}.safetensors").read_bytes()
     earlier = checkpoint.unpack(saved)[1]["curve"]
-    network, result = fitted(Lease(workers, saved), batch_size=64)
+    network, result = fitted(Lease(workers, saved), batch_size=64, patience=99)
     assert earlier
     assert [check.val_loss for check in result.curve[: len(earlier)]] == [c[2] for c in earlier]
-    assert [check.epoch for check in result.curve] == list(range(2, 31, 2))
+    assert [check.epoch for check in result.curve] == list(range(2, 61, 2))
     assert accuracy(network, VALIDATION) > 0.85
 
 
@@ -102,14 +102,19 @@ def test_a_team_checks_the_same_epochs_as_one_worker_and_keeps_the_best(batch_si
     assert best > 0.85
 
 
-def test_a_team_sees_each_row_once_an_epoch():
+@pytest.mark.parametrize(("batch_size", "steps"), [(32, 7), (2048, 3)])
+def test_a_team_sees_each_row_once_an_epoch(batch_size, steps):
     batches = set()  # A step that is redone counts once.
 
     def record(_, inputs):
         if torch.is_grad_enabled():
             batches.add(tuple(inputs[0][:, 0].tolist()))
 
-    fitted(Lease(3), prepare=lambda n: n.register_forward_pre_hook(record), epochs=3, batch_size=32)
+    def watch(network):
+        network.register_forward_pre_hook(record)
+
+    fitted(Lease(3), prepare=watch, epochs=3, batch_size=batch_size)
+    assert len(batches) == 3 * steps
     assert sorted(sum(batches, ())) == sorted(TRAIN.messages[:, 0].tolist() * 3)
 
 

@@ -7,7 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pasca.parallel.shard import Plan, Push, Reply, Shard
+from pasca.parallel.shard import Plan, Push, Shard
 
 START = np.linspace(-1, 1, 6, dtype=np.float32)
 
@@ -18,12 +18,8 @@ def shard(bound=2, **plan):
 
 
 def push(server, step, version, gradient=START, rate=0.1, rank=0):
-    message = list(Push(step, version, rate, float(step), gradient.tobytes()))
-    return Reply(*server.exchange(rank, 0, 0, -1, message))
-
-
-def weights(data):
-    return np.frombuffer(data, np.float32)
+    reply = server.exchange(rank, 0, 0, -1, Push(step, version, rate, float(step), gradient))
+    return reply._replace(weights=reply.weights.tolist())
 
 
 @pytest.mark.parametrize(("decoupled", "rival"), [(False, "Adam"), (True, "AdamW")])
@@ -35,8 +31,13 @@ def test_the_updates_are_torchs_under_a_schedule(decoupled, rival):
         rate = optimiser.param_groups[0]["lr"] = 0.1 / (1 + step)
         theirs.grad = torch.tensor(gradient)
         optimiser.step()
-        reply = push(server, step, step, gradient, rate)
-    np.testing.assert_allclose(weights(reply.weights), theirs.detach(), atol=1e-6)
+        push(server, step, step, gradient, rate)
+    np.testing.assert_allclose(server.state()["weights"], theirs.detach(), atol=1e-6)
+
+
+def test_workers_are_sent_the_weights_that_momentum_will_reach():
+    reply = push(shard(), 0, 0, np.ones_like(START), rate=0.1)
+    np.testing.assert_allclose(reply.weights, START - 0.1 * (1 + 0.9 + 0.9**2), atol=1e-6)
 
 
 @given(st.lists(st.integers(0, 9), min_size=1, max_size=30))
@@ -62,20 +63,23 @@ def test_a_push_past_the_bound_is_rejected_and_may_come_again():
 def test_a_repeated_call_is_dealt_the_same_steps():
     server = shard()
     calls = [(0, 0), (0, 0), (1, 0), (0, 1)]
-    dealt = [Reply(*server.exchange(rank, call, 2, -1, None)).steps for rank, call in calls]
+    dealt = [server.exchange(rank, call, 2, -1, None).steps for rank, call in calls]
     assert dealt == [[0, 1], [0, 1], [2, 3], [4, 5]]
 
 
 def test_workers_run_at_most_two_rounds_ahead_of_the_reviews():
     server = shard(steps=12)
-    assert Reply(*server.exchange(1, 0, 99, -1, None)).steps == list(range(10))
-    replies = [push(server, step, step) for step in range(10)]
-    assert server.review() == [replies[4].weights, 4.0]
-    assert Reply(*server.exchange(1, 1, 99, -1, None)).steps == [10, 11]
+    assert server.exchange(1, 0, 99, -1, None).steps == list(range(10))
+    for step in range(10):
+        push(server, step, step)
+    weights, loss = server.review()
+    np.testing.assert_allclose(weights, START - 5 * 0.1 * np.sign(START), atol=1e-5)
+    assert loss == 4
+    assert server.exchange(1, 1, 99, -1, None).steps == [10, 11]
 
 
 def test_weights_that_the_caller_has_are_not_sent():
-    assert not Reply(*shard().exchange(0, 0, 0, 0, None)).weights
+    assert shard().exchange(0, 0, 0, 0, None).weights is None
 
 
 def test_a_server_starts_without_torch_or_ray():

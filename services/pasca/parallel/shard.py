@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class Push(NamedTuple):
     version: int
     rate: float
     loss: float
-    gradient: bytes
+    gradient: np.ndarray
 
 
 class Reply(NamedTuple):
@@ -40,13 +40,14 @@ class Reply(NamedTuple):
     stopped: bool
     steps: list[int]  # Newly dealt to the caller.
     version: int
-    weights: bytes  # Empty if the caller has this version.
+    weights: np.ndarray | None  # None if the caller has this version.
 
 
 class Shard:
     """A slice of the weights, with Adam's moments for it. Each step updates it exactly once.
 
-    Calls and replies are lists of numbers and bytes, which Ray sends without pickling them.
+    Momentum turns a delay into growing oscillations. So workers are sent the weights that
+    momentum is about to reach, at which their gradients will still be nearly fresh on arrival.
     """
 
     def __init__(
@@ -61,11 +62,16 @@ class Shard:
         self._owed, self._fresh = deque(owed), fresh
         self._last_deals: dict[int, tuple[int, list[int]]] = {}
         self._stopped = False
+        workers = len(state["pushes"])
+        # Momentum spans as many pushes of each worker as in a team of two.
+        self._beta1 = _BETA1 ** (2 / max(workers, 2))
+        self._foresight = sum(self._beta1**later for later in range(1, workers + 1))
 
     @staticmethod
     def first_state(weights: np.ndarray, workers: int, bound: int) -> dict[str, np.ndarray]:
         return {
             "weights": weights,
+            "ahead": weights,
             "means": np.zeros_like(weights),
             "squares": np.zeros_like(weights),
             "counts": np.zeros(3, np.int64),
@@ -79,24 +85,19 @@ class Shard:
             "gaps": np.array(sorted(self._gaps), np.int64),
         }
 
-    def exchange(
-        self, rank: int, call: int, wanted: int, known: int, push: list[Any] | None
-    ) -> list[Any]:
+    def exchange(self, rank: int, call: int, wanted: int, known: int, push: Push | None) -> Reply:
         """Push, pull and ask for `wanted` more steps at once. A repeated `call` changes nothing."""
-        applied = push is not None and self._receive(rank, Push(*push))
+        applied = push is not None and self._receive(rank, push)
         if rank not in self._last_deals or call > self._last_deals[rank][0]:
             self._last_deals[rank] = call, self._deal(wanted)
-        weights = b"" if known == self._version else self._arrays["weights"].tobytes()
-        return list(
-            Reply(applied, self._stopped, self._last_deals[rank][1], self._version, weights)
-        )
+        weights = None if known == self._version else self._arrays["ahead"]
+        return Reply(applied, self._stopped, self._last_deals[rank][1], self._version, weights)
 
-    def review(self) -> list[Any]:
+    def review(self) -> tuple[np.ndarray, float]:
         """Hand over the weights at the end of the oldest round not yet reviewed, and its loss."""
         self._reviewed += 1
         end = self._plan.end_of_round(self._reviewed)
-        weights, loss = self._arrays.pop(f"weights-{end}"), self._arrays.pop(f"loss-{end}")
-        return [weights.tobytes(), loss.item()]
+        return self._arrays.pop(f"weights-{end}"), self._arrays.pop(f"loss-{end}").item()
 
     def stop(self) -> tuple[np.ndarray, int]:
         """End the training. Gives the applied pushes by rank and staleness, and the rejected."""
@@ -127,7 +128,7 @@ class Shard:
         self._gaps.discard(push.step)
         self._frontier = max(self._frontier, push.step + 1)
         self._arrays["pushes"][rank, staleness] += 1
-        self._descend(np.frombuffer(push.gradient, np.float32), push.rate)
+        self._descend(push.gradient, push.rate)
         if self._version % self._plan.review_every == 0 or self._version == self._plan.steps:
             self._arrays[f"weights-{self._version}"] = self._arrays["weights"].copy()
             self._arrays[f"loss-{self._version}"] = np.array([push.loss])
@@ -141,7 +142,9 @@ class Shard:
             weights *= 1 - rate * self._plan.weight_decay
         elif self._plan.weight_decay:
             gradient = gradient + self._plan.weight_decay * weights
-        means += (1 - _BETA1) * (gradient - means)
+        means += (1 - self._beta1) * (gradient - means)
         squares += (1 - _BETA2) * (gradient * gradient - squares)
         spread = np.sqrt(squares / (1 - _BETA2**self._version)) + _EPSILON
-        weights -= rate / (1 - _BETA1**self._version) * means / spread
+        update = rate / (1 - self._beta1**self._version) * means / spread
+        weights -= update
+        self._arrays["ahead"] = weights - self._foresight * update

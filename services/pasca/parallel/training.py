@@ -18,16 +18,27 @@ from pasca.parallel.staleness import Staleness
 from pasca.parallel.team import Team
 
 Batch = TypeVar("Batch")
+Replies = list[Future[Reply]]
 
-# Ray sends up to 100 KiB inside a call. A call costs more than that many bytes, so split no finer.
+# A call costs a worker about as much as this many bytes, so a finer split would only slow it.
 _SHARD_BYTES = 100_000
 # The step being computed, and the next, whose batch is gathered while the push travels.
 _STEPS_IN_HAND = 2
 _FIRST_NAP, _LONGEST_NAP = 0.001, 0.1
+_WARM_UP_STEPS = 20  # For each worker.
 
 
 def server_count(parameters: int, workers: int) -> int:
     return min(workers, math.ceil(4 * parameters / _SHARD_BYTES))
+
+
+def damping(step: int, steps: int, workers: int) -> float:
+    """A factor for a learning rate that was chosen for one worker, and may be near its limit.
+
+    The steps in flight then move the weights as far as one step did. The first ones move less:
+    they are blind to each other, and together would switch off a ReLU for good.
+    """
+    return min(1.0, (step + 1) / min(_WARM_UP_STEPS * workers, steps / 5)) / workers
 
 
 class TeamTraining:
@@ -131,7 +142,7 @@ class TeamTraining:
             return False
         self._reviewed += 1
         parts, losses = zip(*self._ask_all("review"), strict=True)
-        self._weights[:] = np.frombuffer(b"".join(parts), np.float32)
+        np.concatenate(parts, out=self._weights)
         self._load()
         if review(end, losses[0]) and end < self._plan.steps:
             self._versions = [-1] * len(self._servers)
@@ -141,9 +152,9 @@ class TeamTraining:
             self._stopped = True
         return True
 
-    def _send(self, wanted: int, done: tuple[int, float, float] | None = None) -> list[Future[Any]]:
+    def _send(self, wanted: int, done: tuple[int, float, float] | None = None) -> Replies:
         """Pull, ask for more steps, and push the gradient of `done`: a step, its rate and loss."""
-        pushes: list[Any] = [None] * len(self._servers)
+        pushes: Sequence[Push | None] = [None] * len(self._servers)
         if done:
             step, rate, loss = done
             gradient = _flat(
@@ -151,7 +162,7 @@ class TeamTraining:
             )
             parts = np.array_split(gradient, len(self._servers))
             pushes = [
-                list(Push(step, version, rate, loss, part.tobytes()))
+                Push(step, version, rate, loss, part)
                 for version, part in zip(self._versions, parts, strict=True)
             ]
         call = next(self._calls)
@@ -162,12 +173,12 @@ class TeamTraining:
             for n, (server, push) in enumerate(zip(self._servers, pushes, strict=True))
         ]
 
-    def _receive(self, futures: list[Future[Any]]) -> bool:
+    def _receive(self, futures: Replies) -> bool:
         """Take in the servers' weights. True if all of them have applied the pushed step."""
-        replies = [Reply(*future.result()) for future in futures]
+        replies = [future.result() for future in futures]
         for part, reply in zip(self._slices, replies, strict=True):
-            if reply.weights:
-                part[:] = np.frombuffer(reply.weights, np.float32)
+            if reply.weights is not None:
+                part[:] = reply.weights
         self._versions = [reply.version for reply in replies]
         self._steps.extend(replies[0].steps)
         self._stopped = replies[0].stopped

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pasca.parallel.shard import Plan
-from pasca.parallel.training import TeamTraining
+from pasca.parallel.training import TeamTraining, damping
 from pasca.sgap.training import Examples, Learner
 
 
@@ -17,7 +17,7 @@ def plan_of(learner: Learner) -> Plan:
 
 
 def train_in_team(
-    learner: Learner, training: TeamTraining, seed: int, between: Callable[[], None]
+    learner: Learner, training: TeamTraining, workers: int, seed: int, between: Callable[[], None]
 ) -> None:
     """`seed` is the same on every rank, so that each epoch's batches cover each row once."""
     train = learner.train
@@ -29,11 +29,14 @@ def train_in_team(
 
     def batch(step: int) -> Examples:
         epoch, place = divmod(step, learner.epoch_steps)
-        return train.examples if learner.epoch_steps == 1 else train.take(batches(epoch)[place])
+        return train.take(batches(epoch)[place])
 
     def learn(examples: Examples) -> float:
         loss = learner.loss(examples)
         loss.backward()
         return loss.item()
 
-    training.train(batch, learn, lambda _: learner.settings.learning_rate, learner.check, between)
+    def rate(step: int) -> float:
+        return learner.settings.learning_rate * damping(step, learner.steps, workers)
+
+    training.train(batch, learn, rate, learner.check, between)

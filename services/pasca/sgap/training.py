@@ -51,6 +51,7 @@ class Learner:
         settings: Settings,
         scorer: Scorer,
         seed: int,
+        workers: int = 1,
     ) -> None:
         self.network, self.settings, self._scorer = network, settings, scorer
         self.parameters: list[Tensor] = list(network.parameters())
@@ -67,9 +68,11 @@ class Learner:
         )
         self.train = feed(train, first.device, settings.batch_size)
         self._validation = feed(validation, first.device, _VALIDATION_ROWS)
-        self.epoch_steps = max(1, math.ceil(len(self.train) / settings.batch_size))
+        batches = max(1, math.ceil(len(self.train) / settings.batch_size))
+        # Workers that all took the one full batch would only repeat each other.
+        self.epoch_steps = max(batches, min(workers, len(self.train)))
         self.steps = settings.epochs * self.epoch_steps
-        self.check_every = math.ceil(STEPS_BETWEEN_CHECKS / self.epoch_steps) * self.epoch_steps
+        self.check_every = math.ceil(STEPS_BETWEEN_CHECKS / batches) * self.epoch_steps
 
         self.curve: list[Check] = []
         self._best_weights: list[Tensor] = []

@@ -37,7 +37,7 @@ def fit_network(
     saved, facts = unpack(checkpoint) if checkpoint else ({}, {})
     started = time.perf_counter() - facts.get("train_time", 0.0)
     # Each rank has dropout masks of its own.
-    learner = Learner(network, train, validation, settings, scorer, seed + team.rank)
+    learner = Learner(network, train, validation, settings, scorer, seed + team.rank, team.size)
     if saved:
         learner.restore(saved, facts)
 
@@ -65,7 +65,8 @@ def fit_network(
             team, learner.parameters, plan_of(learner), context.check, saved.get("servers")
         )
         started += time.perf_counter() - before
-        train_in_team(learner, shared, seed, offering(lambda: {"servers": shared.state()}))
+        offer = offering(lambda: {"servers": shared.state()})
+        train_in_team(learner, shared, team.size, seed, offer)
         if team.rank:
             return Fitted([], 0.0)
         staleness = shared.staleness()
