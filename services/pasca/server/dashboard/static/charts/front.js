@@ -1,0 +1,134 @@
+// Every model by score and expense, with the front as a staircase.
+
+import { fill, svg } from "../dom.js";
+import { axisTitle, measured, score } from "../format.js";
+import { axes, chart, extent, inner, nearest, path, scale, steps } from "./frame.js";
+
+const LABEL = "Models by score and expense. Left and right move along the front; up and down, among all models.";
+
+/** `state` has `selected` (an id), `budget` and `zoomed`. Call `mark` after a change to the first two. */
+export function frontChart(feed, state, signal, onChoose) {
+  // Models with a document come first: the front, by rising expense, then finalists and baselines.
+  let [ids, scores, expenses, xs, ys] = [[], [], [], [], []];
+  let named, frontSize, area, x;
+  const plot = chart("front-chart", { role: "application", tabindex: 0, "aria-label": LABEL }, signal, draw);
+  const idAt = (at) => (at < named.length ? ids[at] : ids[at].prefix + (at - ids[at].start));
+
+  function gather() {
+    const [{ field }, expense] = [feed.score, feed.expense.field];
+    const front = feed.front.toSorted((one, other) => one[expense] - other[expense]);
+    const others = feed.finalists.filter(({ id }) => !front.some((model) => model.id === id));
+    named = [...front, ...others, ...feed.baselines.map(([, model]) => model)];
+    frontSize = front.length;
+    [ids, scores, expenses] = ["id", field, expense].map((name) => named.map((model) => model[name]));
+    for (const trial of feed.points.values()) {
+      const owner = { prefix: trial.prefix, start: ids.length };
+      ids.push(...trial.scores.map(() => owner));
+      scores.push(...trial.scores);
+      expenses.push(...trial.expenses);
+    }
+  }
+
+  function draw({ width, height, back, pen, colour }) {
+    gather();
+    if (!ids.length) return;
+    const shown = state.zoomed && named.length ? named.length : ids.length;
+    area = inner(width, height);
+    x = scale(extent(expenses.slice(0, shown)), [area.left, area.right], { log: true, padding: 0.05 });
+    const y = scale(extent(scores.slice(0, shown)), [area.bottom, area.top], { spacing: 45, padding: 0.05 });
+    [xs, ys] = [Float32Array.from(expenses, x), Float32Array.from(scores, y)];
+    fill(back, axes(area, x, y, `${axisTitle(feed.expense)}, logarithmic`, feed.score.label));
+
+    const isCrowded = ids.length > 20_000;
+    [pen.fillStyle, pen.globalAlpha] = [colour("cloud"), isCrowded ? 0.14 : ids.length > 500 ? 0.3 : 0.6];
+    const radius = ids.length > 500 ? 2 : 3.5;
+    for (let at = named.length; at < ids.length; at++) {
+      if (xs[at] < area.left || xs[at] > area.right || ys[at] > area.bottom || ys[at] < area.top) xs[at] = NaN;
+      else if (isCrowded) pen.fillRect(xs[at] - 1, ys[at] - 1, 2, 2);
+      else {
+        pen.beginPath();
+        pen.arc(xs[at], ys[at], radius, 0, 2 * Math.PI);
+        pen.fill();
+      }
+    }
+    mark();
+  }
+
+  function selectedIndex() {
+    const isNamed = named.findIndex(({ id }) => id === state.selected);
+    if (isNamed >= 0 || !state.selected) return isNamed;
+    const prefix = state.selected.replace(/\d+$/, "");
+    const start = ids.findIndex((owner) => owner.prefix === prefix);
+    return start < 0 ? -1 : start + Number(state.selected.slice(prefix.length));
+  }
+
+  function mark() {
+    if (!area) return;
+    const { left, right, top, bottom } = area;
+    // With a third objective, or against another expense, some of the front lies below the stairs.
+    const corners = [];
+    for (let at = 0; at < frontSize; at++) {
+      if (!corners.length || ys[at] <= corners.at(-1)[1]) corners.push([xs[at], ys[at]]);
+    }
+    const stairs = corners.length ? steps([...corners, [right, corners.at(-1)[1]]]) : null;
+    const limit = state.budget ? Math.max(left, Math.min(right, x(state.budget))) : null;
+    const chosen = selectedIndex();
+    const firstBaseline = named.length - feed.baselines.length;
+    fill(plot.front,
+      stairs && svg("path.shade", { d: `${path([[corners[0][0], bottom], ...stairs, [right, bottom]])}Z` }),
+      stairs && svg("path.stairs", { d: path(stairs) }),
+      named.slice(0, firstBaseline).map((_, at) =>
+        svg(`circle.${at < frontSize ? "on-front" : "finalist"}`, { cx: xs[at], cy: ys[at], r: 4.5 })),
+      feed.baselines.map(([name], number) => {
+        const at = firstBaseline + number;
+        return svg("g.baseline", { transform: `translate(${xs[at]} ${ys[at]})` },
+          svg("path", { d: "M0-7 7 0 0 7-7 0Z" }), svg("text", { x: 11, y: 13 }, name));
+      }),
+      limit && svg("g.budget",
+        svg("rect", { x: limit, y: top, width: right - limit, height: bottom - top }),
+        svg("line", { x1: limit, x2: limit, y1: top, y2: bottom })),
+      xs[chosen] >= 0 && svg("circle.chosen", { cx: xs[chosen], cy: ys[chosen], r: 9 }));
+  }
+
+  function under(event) {
+    const point = plot.pointer(event);
+    const reach = event.pointerType === "touch" ? 22 : 10;
+    const marked = nearest(xs, ys, point, reach, (at) => at < named.length);
+    return marked >= 0 ? marked : nearest(xs, ys, point, reach);
+  }
+
+  /** The model that a key leads to. */
+  function neighbour(key) {
+    const from = Math.max(selectedIndex(), 0);
+    const front = [...Array(frontSize).keys()];
+    const isOnFront = from < frontSize;
+    const beyond = (sign) => nearest(xs, ys, [xs[from], ys[from]], Infinity, (at) => sign * (ys[at] - ys[from]) > 1);
+    return {
+      ArrowLeft: () => front.findLast((at) => (isOnFront ? at < from : xs[at] < xs[from])),
+      ArrowRight: () => front.find((at) => (isOnFront ? at > from : xs[at] > xs[from])),
+      ArrowUp: () => beyond(-1),
+      ArrowDown: () => beyond(1),
+      Home: () => front[0],
+      End: () => front.at(-1),
+    }[key];
+  }
+
+  plot.element.addEventListener("pointermove", (event) => {
+    const at = under(event);
+    plot.element.classList.toggle("pointing", at >= 0);
+    if (at < 0) plot.explain();
+    else plot.explain(xs[at], ys[at], `${score(scores[at])} at ${measured(expenses[at], feed.expense)}`, idAt(at));
+  });
+  plot.element.addEventListener("click", (event) => {
+    const at = under(event);
+    if (at >= 0) onChoose(idAt(at));
+  });
+  plot.element.addEventListener("keydown", (event) => {
+    const find = area && neighbour(event.key);
+    if (!find) return;
+    event.preventDefault();
+    const at = find();
+    if (at >= 0) onChoose(idAt(at));
+  });
+  return { element: plot.element, redraw: plot.redraw, mark };
+}

@@ -1,0 +1,101 @@
+// One job with its trials and its front, kept up to date from the server's events.
+
+import { get, sleep } from "../api.js";
+import { listen } from "../events.js";
+
+const REST_MS = 400;
+const ENDED_POLL_MS = 5000;
+
+export const isLive = (job) => job.state === "queued" || job.state === "running";
+
+/** Makes `work` run one at a time, and once more if it was asked for meanwhile. */
+export function coalesced(work, restMs = 0) {
+  let [isRunning, isDue] = [false, false];
+  return async () => {
+    isDue = true;
+    if (isRunning) return;
+    for (isRunning = true; isDue; await sleep(restMs)) {
+      isDue = false;
+      await work();
+    }
+    isRunning = false;
+  };
+}
+
+/** Dispatches "job" when `job` changes, and "trials" when `points` and `front` do. */
+export class Feed extends EventTarget {
+  points = new Map(); // By trial number.
+  #seen = "";
+  #isStale = true;
+  #wantedField;
+  #wake;
+
+  constructor(id, expenseField, signal, fail) {
+    super();
+    Object.assign(this, { path: `/jobs/${id}`, signal, fail });
+    this.#wantedField = expenseField;
+    const catchUp = coalesced(() => this.#loadTrials(), REST_MS);
+    this.catchUp = () => catchUp().catch(fail);
+  }
+
+  get trials() { return [...this.points.values()].map(({ trial }) => trial); }
+  get score() { return this.measures[0]; }
+  get isSearch() { return this.measures.filter(({ optimised }) => optimised).length > 1; }
+  // A job that is being extended still holds its earlier result.
+  get result() { return this.job.state === "succeeded" ? this.job.result : null; }
+  get finalists() { return this.result?.finalists ?? []; }
+  get baselines() { return Object.entries(this.result?.baselines ?? {}); }
+
+  on(name, listener) {
+    this.addEventListener(name, listener, { signal: this.signal });
+  }
+
+  async start() {
+    this.job = await get(this.path, this.signal);
+    await this.#loadTrials();
+    this.#follow().catch(this.fail);
+  }
+
+  reload(expenseField = this.#wantedField) {
+    [this.#wantedField, this.#isStale] = [expenseField, true];
+    this.catchUp();
+  }
+
+  setJob(job) {
+    const hasChanged = job.state !== this.job.state;
+    this.job = job;
+    this.dispatchEvent(new Event("job"));
+    // Its end brings exact timings, and a resumption may drop failed trials.
+    if (hasChanged) this.reload();
+    if (isLive(job)) this.#wake?.();
+  }
+
+  async #loadTrials() {
+    const isWhole = this.#isStale;
+    this.#isStale = false;
+    const query = new URLSearchParams({ seen: isWhole ? "" : this.#seen, expense: this.#wantedField ?? "" });
+    const [points, front] = await Promise.all([
+      get(`${this.path}/points?${query}`, this.signal),
+      get(`${this.path}/front`, this.signal),
+    ]);
+    if (isWhole) this.points.clear();
+    for (const one of points.trials) this.points.set(one.trial.number, one);
+    [this.measures, this.#seen, this.front] = [points.measures, points.seen, front.items];
+    this.expense = this.measures.find(({ field }) => field === points.expense);
+    this.dispatchEvent(new Event("trials"));
+  }
+
+  async #follow() {
+    while (!this.signal.aborted) {
+      if (isLive(this.job)) {
+        await listen(`${this.path}/events`, this.#seen, this.signal,
+          (name, data) => (name === "job" ? this.setJob(data) : this.catchUp()));
+        await sleep(REST_MS);
+      } else {
+        // It may be resumed, here or elsewhere.
+        await Promise.race([sleep(ENDED_POLL_MS), new Promise((wake) => (this.#wake = wake))]);
+        if (!document.hidden) this.setJob(await get(this.path, this.signal));
+      }
+    }
+  }
+}

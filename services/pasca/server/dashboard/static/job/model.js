@@ -1,0 +1,68 @@
+// One model: its scores, architecture, learning curve and settings, and its bundle.
+
+import { download, get } from "../api.js";
+import { learningCurve } from "../charts/lines.js";
+import { fill, h, patch } from "../dom.js";
+import { counted, measured, score } from "../format.js";
+import { action, facts, figures, notice } from "../parts.js";
+import { saveFile } from "./details.js";
+import { pipeline } from "./pipeline.js";
+
+function downloadButton(feed, { id, checkpoint }, refusal) {
+  if (checkpoint) return action("button.primary", "Download checkpoint", () => saveFile(feed, checkpoint));
+  if (refusal) return [h("button", { disabled: true }, "Download bundle"), h("p.note", refusal)];
+  return action("button.primary", "Download bundle", () => download(`/models/${id}/bundle`, `${id}.zip`));
+}
+
+function content(feed, { model, curve, why_no_bundle }, signal) {
+  const { retrained } = model;
+  const time = feed.measures.find(({ field }) => field === "latency_ms") ?? feed.expense;
+  const expenses = feed.measures.slice(1).filter((measure) => measure !== time);
+  const spread = (part) => `${score(retrained[`${part}_score`])} ± ${score(retrained[`${part}_std`])}`;
+  const overview = [
+    figures([
+      ["Validation", score(model[feed.score.field])],
+      model.test_score != null && ["Test", score(model.test_score)],
+      [time.label, measured(model[time.field], time)],
+    ]),
+    retrained?.seeds > 1 && h("p.note", `Over ${counted(retrained.seeds, "seed")}: validation ${spread("val")}`,
+      retrained.test_score != null && `, test ${spread("test")}`, "."),
+    pipeline(model),
+    downloadButton(feed, model, why_no_bundle),
+  ];
+  const size = expenses.map((measure) => [measure.label, measured(model[measure.field], measure)]);
+  const settings = Object.entries(model.settings).filter(([, value]) => value != null);
+  return [
+    h("div", overview),
+    curve.length > 0 && h("div", h("h3", "Learning curve"), learningCurve(curve, signal)),
+    h("div", h("h3", "Settings and size"), facts(Object.fromEntries([...settings, ...size]))),
+  ];
+}
+
+/** `show(id, tag, otherwise)` may be called often: it asks the server only when it must. */
+export function modelPanel(feed) {
+  const [top, body] = [h("h2", { "aria-live": "polite" }), h("div.model-body")];
+  let shown, loading;
+
+  async function show(id, tag, otherwise) {
+    const baseline = feed.baselines.find(([, model]) => model.id === id);
+    patch(top, id ? h("code", id) : "No model",
+      tag && h("span.badge.best", tag), baseline && h("span.badge.contrast", `Baseline ${baseline[0]}`));
+    const wanted = `${id ?? otherwise} ${feed.job.state}`;
+    if (wanted === shown) return;
+    shown = wanted;
+    loading?.abort();
+    loading = new AbortController();
+    const signal = AbortSignal.any([loading.signal, feed.signal]);
+    body.inert = Boolean(id);
+    try {
+      const detail = id && (await get(`/models/${encodeURIComponent(id)}`, signal));
+      fill(body, detail ? content(feed, detail, signal) : h("p.quiet", otherwise));
+    } catch (error) {
+      if (signal.aborted) return;
+      fill(body, notice("error", error.message));
+    }
+    body.inert = false;
+  }
+  return { element: h("section.card.model", { "aria-label": "Chosen model" }, top, body), show };
+}
