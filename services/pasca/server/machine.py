@@ -1,12 +1,15 @@
 """Sharing this machine among workers."""
 
 import shutil
+from typing import TYPE_CHECKING
 
 import joblib
 
 from pasca.errors import InputError
-from pasca.graph.graph import TRAIN, VAL, Graph
 from pasca.graph.limits import available_memory
+
+if TYPE_CHECKING:
+    from pasca.graph.graph import Graph
 
 _MOST_DEFAULT_WORKERS = 8
 _IDLE_WORKER_BYTES = 600 * 10**6
@@ -30,9 +33,11 @@ def usable_gpus(device: str) -> int:
     return gpus
 
 
-def default_workers(graph: Graph | None = None) -> int:
+def default_workers(graph: "Graph | None" = None) -> int:
     each = _IDLE_WORKER_BYTES
     if graph is not None:
+        from pasca.graph.graph import TRAIN, VAL  # `pasca node` need not hold the table readers.
+
         nodes, width = graph.features.shape
         rows = len(graph.rows(TRAIN)) + len(graph.rows(VAL))
         each += 4 * (_COPIES_OF_ROWS * rows * width + _ACTIVATION_COLUMNS * nodes)
