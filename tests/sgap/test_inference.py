@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from pasca.sgap import inference
 from pasca.sgap.architecture import PRESETS, Design
 from pasca.sgap.features import features_on
-from pasca.sgap.inference import post_process, predict
+from pasca.sgap.inference import post_process, predict, renormalised
 from pasca.sgap.sweep import sweep_post_processing
 from pasca_kernels import spmm
 from tests.sgap import reference
@@ -106,8 +106,8 @@ def test_post_processing_on_five_nodes():
 def test_the_sweep_yields_each_choice_once_and_equals_post_processing(adjacency, seed, choices):
     soft, operators = random_soft(adjacency.shape[0], seed), operators_of(adjacency)
     rows = torch.from_numpy(np.random.default_rng(seed).permutation(len(soft))[:6])
-    # Collected first, so that a later step would be caught overwriting an earlier result.
-    swept = list(sweep_post_processing(torch.tensor(soft), sorted(choices), operators, rows))
+    hops = sweep_post_processing(torch.tensor(soft), sorted(choices), operators, rows)
+    swept = [(choice, renormalised(hop)) for choice, hop in hops]
     assert sorted(choice for choice, _ in swept) == sorted(choices)
     for (aggregator, steps), probabilities in swept:
         expected = reference.post_processed(adjacency, aggregator, soft, steps)[rows.numpy()]

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from pasca.errors import InputError
 from pasca.jobs.context import JobSpec
+from pasca.jobs.fastrp.spec import FastRPSpec
 from pasca.jobs.nbfnet import spec as nbfnet
 from pasca.jobs.search.spec import SearchSpec
 from pasca.jobs.train.spec import TrainSpec
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 JOB_TYPES: dict[str, type[JobSpec]] = {
     "search": SearchSpec,
     "train": TrainSpec,
+    "fastrp": FastRPSpec,
     "nbfnet_train": nbfnet.TrainSpec,
     "nbfnet_evaluate": nbfnet.EvaluateSpec,
     "nbfnet_predict": nbfnet.PredictSpec,
@@ -23,8 +25,10 @@ JOB_TYPES: dict[str, type[JobSpec]] = {
 
 _TASK_KINDS = {
     "measure": "pasca.jobs.training.trial:measure",
+    "propagate": "pasca.jobs.training.trial:propagate",
     "train": "pasca.jobs.training.trial:train",
     "time": "pasca.jobs.training.trial:time_alone",
+    "fastrp": "pasca.jobs.fastrp.tiled:embed_rows",
     "nbfnet_train": "pasca.jobs.nbfnet.work:train",
     "nbfnet_evaluate": "pasca.jobs.nbfnet.work:evaluate",
     "nbfnet_predict": "pasca.jobs.nbfnet.work:predict",

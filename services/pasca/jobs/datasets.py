@@ -15,6 +15,7 @@ from pasca.errors import NotFoundError
 from pasca.graph import storage, triples
 from pasca.graph.graph import Graph
 from pasca.jobs.context import DatasetKind
+from pasca.jobs.derived import GraphArrays
 from pasca.linkpred import checkpoint
 
 _CSR_PARTS = ("data", "indices", "indptr")
@@ -37,7 +38,7 @@ def graph_arrays(graph: Graph) -> dict[str, np.ndarray]:
         "split": graph.split,
     }
     features = csr_arrays("features", graph.features) if is_sparse else {"features": graph.features}
-    return arrays | features | csr_arrays("adjacency", graph.adjacency)
+    return GraphArrays(graph, arrays | features | csr_arrays("adjacency", graph.adjacency))
 
 
 def csr_arrays(name: str, matrix: sp.csr_array) -> dict[str, np.ndarray]:

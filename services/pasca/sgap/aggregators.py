@@ -35,6 +35,11 @@ def hops_from_powers(restart: float, steps: int) -> NDArray[np.float64]:
     return mixing
 
 
+def restart_weight(restart: float, step: int) -> float:
+    """Eq. 7 without propagating: m_t = m_(t-1) + this * (P^t x - P^(t-1) x)."""
+    return (1 - restart) ** step
+
+
 def hop_weights(aggregator: MessageAggregator, steps: int) -> NDArray[np.float64]:
     """The weights [steps + 1] of PaSca Eq. 9, for the aggregators that are a fixed sum of hops."""
     hops = np.arange(steps + 1.0)

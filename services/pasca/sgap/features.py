@@ -1,6 +1,6 @@
 """Scaled features, which are never built whole: scaling folds into whatever reads them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -29,12 +29,19 @@ def features_on(features: np.ndarray | sp.csr_array, device: torch.device | str)
 
 
 def column_statistics(features: np.ndarray | sp.csr_array, rows: np.ndarray) -> np.ndarray:
-    """The mean and the deviation [2, features] over `rows`. A constant column has deviation 1."""
-    sums = np.zeros((2, features.shape[1]))
-    for start in range(0, len(rows), _STATISTICS_ROWS):
-        block = features[rows[start : start + _STATISTICS_ROWS]].astype(np.float64)
-        sums += block.sum(axis=0), (block * block).sum(axis=0)
-    mean, mean_square = sums / len(rows)
+    starts = range(0, len(rows), _STATISTICS_ROWS)
+    blocks = (features[rows[start : start + _STATISTICS_ROWS]] for start in starts)
+    return block_statistics(blocks, features.shape[1])
+
+
+def block_statistics(blocks: Iterable[np.ndarray | sp.csr_array], width: int) -> np.ndarray:
+    """The mean and the deviation [2, width] over all rows. A constant column has deviation 1."""
+    sums, rows = np.zeros((2, width)), 0
+    for block in blocks:
+        precise = block.astype(np.float64)
+        sums += precise.sum(axis=0), (precise * precise).sum(axis=0)
+        rows += block.shape[0]
+    mean, mean_square = sums / rows
     variance = mean_square - mean**2
     varies = variance > 1e-12 * mean_square
     return np.stack([mean, np.sqrt(np.where(varies, variance, 1))]).astype(np.float32)
@@ -53,7 +60,7 @@ class ScaledFeatures:
         if self.scaling == "standard":
             return self._centred_times(weight / self.statistics[1, :, None])
         projected = self._raw_times(weight)
-        return projected.mul_(self._inverse_norms) if self.scaling == "row" else projected
+        return projected.mul_(self.inverse_norms) if self.scaling == "row" else projected
 
     def column_slices(self) -> Iterator[tuple[slice, Tensor]]:
         """Dense slices [nodes, a few columns], so that a wide hop is never held whole."""
@@ -65,7 +72,7 @@ class ScaledFeatures:
                 mean, deviation = self.statistics[:, columns]
                 block.sub_(mean).div_(deviation)
             elif self.scaling == "row":
-                block.mul_(self._inverse_norms)
+                block.mul_(self.inverse_norms)
             yield columns, block
 
     def _centred_times(self, weight: Tensor) -> Tensor:
@@ -97,7 +104,7 @@ class ScaledFeatures:
         return block
 
     @cached_property
-    def _inverse_norms(self) -> Tensor:
+    def inverse_norms(self) -> Tensor:
         """[nodes, 1]. A row of zeros stays as it is."""
         if isinstance(self.raw, SparseMatrix):
             squares = replace(self.raw, values=self.raw.values.square())

@@ -58,8 +58,13 @@ def soft_predictions(
         product = layer.projected_first() if is_cheaper else layer.propagated_first()
     else:
         product = scaled.project(weight)
+    return probabilities(network, product)
 
-    soft = empty_rows(len(product), classes, like=product)
+
+@torch.no_grad()
+def probabilities(network: Network, product: Tensor) -> Tensor:
+    """[rows, classes], from the combined messages times the first weight."""
+    soft = empty_rows(len(product), len(network.biases[-1]), like=product)
     rows = _BLOCK_ROWS if product.is_cpu else _GPU_BLOCK_ROWS
     for block, out in zip(product.split(rows), soft.split(rows), strict=True):
         # Across rows, softmax vectorises however few the classes are.
@@ -79,6 +84,15 @@ def post_process(
 
 def renormalised(scores: Tensor) -> Tensor:
     return scores / scores.sum(dim=1, keepdim=True)
+
+
+def blocks_for_powers(blocks: Tensor, restart: float) -> Tensor:
+    """The weights [hops, features, width] of concatenated hops, as weights of plain powers."""
+    if not restart:
+        return blocks
+    mixing = blocks.new_tensor(hops_from_powers(restart, len(blocks) - 1))
+    mixed: Tensor = torch.tensordot(mixing.T, blocks, dims=1)
+    return mixed
 
 
 def _last(hops: Iterator[Tensor]) -> Tensor:
@@ -108,10 +122,7 @@ class _FirstLayer:
     def projected_first(self) -> Tensor:
         if self.message != "concat":
             return self._combined(self.features.project(self.blocks[0]))
-        blocks = self.blocks
-        if self.restart:
-            mixing = blocks.new_tensor(hops_from_powers(self.restart, self.steps))
-            blocks = torch.tensordot(mixing.T, blocks, dims=1)
+        blocks = blocks_for_powers(self.blocks, self.restart)
         # Horner's rule: X W_0 + P (X W_1 + P (X W_2 + ...)).
         total = self.features.project(blocks[-1])
         for block in reversed(blocks[:-1].unbind()):

@@ -6,7 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from pasca.sgap.aggregators import HOPS, hop_weights, hops_from_powers
+from pasca.sgap.aggregators import HOPS, hop_weights, hops_from_powers, restart_weight
 from pasca.sgap.architecture import Architecture
 from pasca.sgap.features import ScaledFeatures
 from pasca.sgap.operators import SparseMatrix
@@ -56,15 +56,8 @@ def _hops(powers: Sequence[Tensor], restart: float) -> Iterator[Tensor]:
     hop = powers[0]
     yield hop
     for step, (last_power, power) in enumerate(pairwise(powers), start=1):
-        hop = restarted_hop(hop, last_power, power, step, restart)
+        if restart:
+            change = power - last_power
+            power = torch.add(hop, change, alpha=restart_weight(restart, step), out=change)
+        hop = power
         yield hop
-
-
-def restarted_hop(
-    last_hop: Tensor, last_power: Tensor, power: Tensor, step: int, restart: float
-) -> Tensor:
-    """Hop t of Eq. 7 without propagating: m_t = m_(t-1) + (1 - restart)^t (P^t x - P^(t-1) x)."""
-    if not restart:
-        return power
-    change = power - last_power
-    return torch.add(last_hop, change, alpha=(1 - restart) ** step, out=change)

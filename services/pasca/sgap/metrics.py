@@ -4,6 +4,7 @@ A trial takes a few hundred scores, so these skip the checks that make scikit-le
 tests hold them equal to scikit-learn's.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -26,21 +27,34 @@ class Scorer:
 
     def __call__(self, probabilities: np.ndarray, labels: np.ndarray) -> float | None:
         """None where the labels define no score. probabilities: [rows, classes]."""
+        if not self.ranks:
+            return self.of_predictions(probabilities.argmax(axis=1), labels)
+        return mean_score(
+            self.of_ranking(probabilities[:, label], labels == label)
+            for label in self.ranked_classes(probabilities.shape[1])
+        )
+
+    def ranked_classes(self, classes: int) -> list[int]:
+        return list(range(classes)) if self.positive is None else [self.positive]
+
+    def of_predictions(self, predicted: np.ndarray, labels: np.ndarray) -> float | None:
         if not len(labels):
             return None
-        if not self.ranks:
-            predicted = probabilities.argmax(axis=1)
-            if self.metric == "accuracy":
-                return float(np.mean(predicted == labels))
-            return _macro_f1(predicted, labels)
+        if self.metric == "accuracy":
+            return float(np.mean(predicted == labels))
+        return _macro_f1(predicted, labels)
+
+    def of_ranking(self, probabilities: np.ndarray, member: np.ndarray) -> float | None:
+        """One class's score. Both are [rows]."""
+        if member.all() or not member.any():
+            return None
         score = _roc_auc if self.metric == "roc_auc" else _average_precision
-        classes = range(probabilities.shape[1]) if self.positive is None else [self.positive]
-        scores = [
-            score(np.sort(probabilities[member, label]), np.sort(probabilities[~member, label]))
-            for label in classes
-            if (member := labels == label).any() and not member.all()
-        ]
-        return float(np.mean(scores)) if scores else None
+        return score(np.sort(probabilities[member]), np.sort(probabilities[~member]))
+
+
+def mean_score(scores: Iterable[float | None]) -> float | None:
+    defined = [score for score in scores if score is not None]
+    return float(np.mean(defined)) if defined else None
 
 
 def _macro_f1(predicted: np.ndarray, labels: np.ndarray) -> float:

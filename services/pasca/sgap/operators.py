@@ -84,49 +84,74 @@ def as_tensor(array: np.ndarray, device: torch.device | str) -> Tensor:
 
 def build_operator(name: OperatorName, adjacency: sp.csr_array) -> sp.csr_array:
     """adjacency: [nodes, nodes], symmetric, with sorted rows and no self-loops."""
-    if not adjacency.data.all():  # An edge of weight 0 is no edge.
-        adjacency = adjacency.copy()
-        adjacency.eliminate_zeros()
-    return {"aug_na": _aug_na, "symmetric": _symmetric, "triangle": _triangle}[name](adjacency)
-
-
-def _with_self_loops(adjacency: sp.csr_array) -> tuple[sp.csr_array, np.ndarray]:
-    """A + I and its degrees. A self-loop weighs as much as the mean edge, whatever the unit."""
+    adjacency = without_zeros(adjacency)
+    if name == "triangle":
+        counts = triangle_counts(adjacency.indptr, adjacency.indices)
+        return triangle_rows(with_values(adjacency, counts))
     mean = adjacency.data.mean(dtype=np.float64) if adjacency.nnz else 1.0
-    loops = sp.eye_array(adjacency.shape[0], dtype=np.float32, format="csr")
-    augmented = adjacency * np.float32(1 / mean) + loops
-    return augmented, augmented.sum(axis=1)
+    augmented = with_self_loops(adjacency, mean)
+    return normalised_rows(name, augmented, augmented.sum(axis=1))
 
 
-def _aug_na(adjacency: sp.csr_array) -> sp.csr_array:
-    """PaSca Eq. 6: each message is divided by its sender's degree."""
-    operator, degrees = _with_self_loops(adjacency)
-    operator.data /= degrees[operator.indices]
-    return operator
+# These take any run of a matrix's rows, [rows, nodes], of which `first` is the first one's node.
 
 
-def _symmetric(adjacency: sp.csr_array) -> sp.csr_array:
-    """D^-1/2 (A + I) D^-1/2, the operator of PaSca Eq. 7."""
-    operator, degrees = _with_self_loops(adjacency)
+def with_self_loops(rows: sp.csr_array, mean_weight: float, first: int = 0) -> sp.csr_array:
+    """A + I. A self-loop weighs as much as the mean edge, whatever the unit."""
+    loops = _diagonal(np.ones(rows.shape[0], np.float32), rows, first)
+    return with_values(rows, rows.data * np.float32(1 / mean_weight)) + loops
+
+
+def normalised_rows(
+    name: OperatorName, augmented: sp.csr_array, degrees: np.ndarray, first: int = 0
+) -> sp.csr_array:
+    """Divides rows of A + I in place. degrees: [nodes]."""
+    if name == "aug_na":  # PaSca Eq. 6: each message is divided by its sender's degree.
+        augmented.data /= degrees[augmented.indices]
+        return augmented
+    # D^-1/2 (A + I) D^-1/2, the operator of PaSca Eq. 7.
     roots = np.sqrt(degrees)
-    operator.data /= roots[operator.indices]
-    operator.data /= np.repeat(roots, np.diff(operator.indptr))
-    return operator
+    augmented.data /= roots[augmented.indices]
+    augmented.data /= np.repeat(roots[first:][: augmented.shape[0]], np.diff(augmented.indptr))
+    return augmented
 
 
-def _triangle(adjacency: sp.csr_array) -> sp.csr_array:
-    """PaSca Eq. 8. A node in no triangle keeps its own message."""
-    counts = triangle_counts(adjacency.indptr, adjacency.indices).astype(np.float32)
-    weighted = sp.csr_array((counts, adjacency.indices, adjacency.indptr), adjacency.shape)
-    degrees = weighted.sum(axis=1)
+def triangle_rows(counts: sp.csr_array, first: int = 0) -> sp.csr_array:
+    """PaSca Eq. 8, from each edge's triangles. A node in no triangle keeps its own message."""
+    degrees = counts.sum(axis=1)
     # Adding also drops the edges that lie in no triangle.
-    operator = weighted + sp.diags_array((degrees == 0).astype(np.float32), format="csr")
+    operator = counts + _diagonal((degrees == 0).astype(np.float32), counts, first)
     operator.data /= np.repeat(np.maximum(degrees, 1), np.diff(operator.indptr))
     return operator
 
 
-def without_nodes(adjacency: sp.csr_array, hidden: np.ndarray) -> sp.csr_array:
-    """The graph with every edge of the `hidden` [nodes] nodes removed."""
-    kept = ~(hidden[adjacency.indices] | np.repeat(hidden, np.diff(adjacency.indptr)))
-    indptr = np.concatenate([[0], np.cumsum(kept)])[adjacency.indptr].astype(adjacency.indptr.dtype)
-    return sp.csr_array((adjacency.data[kept], adjacency.indices[kept], indptr), adjacency.shape)
+def with_values(rows: sp.csr_array, values: np.ndarray) -> sp.csr_array:
+    values = values.astype(np.float32, copy=False)
+    return sp.csr_array((values, rows.indices, rows.indptr), rows.shape)
+
+
+def without_zeros(rows: sp.csr_array) -> sp.csr_array:
+    """An edge of weight 0 is no edge."""
+    if not rows.data.all():
+        rows = rows.copy()
+        rows.eliminate_zeros()
+    return rows
+
+
+def without_nodes(rows: sp.csr_array, hidden: np.ndarray, first: int = 0) -> sp.csr_array:
+    """Every edge of the `hidden` [nodes] nodes gets the weight 0."""
+    in_hidden_row = np.repeat(hidden[first:][: rows.shape[0]], np.diff(rows.indptr))
+    return with_values(rows, np.where(hidden[rows.indices] | in_hidden_row, 0, rows.data))
+
+
+def edge_triangles(adjacency: sp.csr_array) -> np.ndarray:
+    """Counts [stored entries], 0 for an entry of weight 0."""
+    edges = without_zeros(adjacency)
+    counts = np.zeros(adjacency.nnz, np.int32)
+    counts[adjacency.data != 0] = triangle_counts(edges.indptr, edges.indices)
+    return counts
+
+
+def _diagonal(values: np.ndarray, like: sp.csr_array, first: int) -> sp.csr_array:
+    places = np.arange(len(values) + 1, dtype=like.indices.dtype)
+    return sp.csr_array((values, places[:-1] + first, places), like.shape)

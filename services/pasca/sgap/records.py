@@ -4,6 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from pasca.embedding.recipe import Recipe
+from pasca.parallel.staleness import Staleness
 from pasca.sgap.architecture import Architecture, Design, Settings
 from pasca.sgap.metrics import Metric
 
@@ -18,6 +20,18 @@ class SeedSummary(BaseModel):
     val_std: float
     test_score: float | None
     test_std: float | None
+
+
+class Traffic(BaseModel):
+    """What sharded propagation moved, in bytes, and how many tiles it computed."""
+
+    pulled: int = 0  # From the message store.
+    pushed: int = 0  # To the message store.
+    served: int = 0  # From the server.
+    tiles: int = 0
+
+    def __add__(self, other: "Traffic") -> "Traffic":
+        return Traffic(**{name: count + getattr(other, name) for name, count in self})
 
 
 class ModelRecord(BaseModel):
@@ -37,6 +51,7 @@ class ModelRecord(BaseModel):
     # The probability from which the positive class is predicted, under a ranking metric.
     threshold: float | None = None
     retrained: SeedSummary | None = None
+    staleness: Staleness | None = None  # Only where several workers shared the training.
 
     @property
     def design(self) -> Design:
@@ -58,6 +73,10 @@ class Outcome(BaseModel):
     device: str
     # False if some latencies are the estimates that were taken beside other tasks.
     timed_alone: bool = True
+    # The FastRP embedding that the models read beside the graph's own features.
+    structure: Recipe | None = None
+    # Only where the graph outgrew a worker. Latencies are then scaled up from a sample of it.
+    traffic: Traffic | None = None
     best: ModelRecord
 
 

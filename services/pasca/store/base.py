@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Self
 
@@ -21,6 +21,8 @@ class MessageStore(ABC):
     Any number of processes and threads may share one. An entry can be lost at any time, so a
     caller must be able to compute it again.
     """
+
+    limit_bytes: int
 
     @abstractmethod
     def get(self, key: str, rows: slice | None = None) -> Array | None:
@@ -50,6 +52,14 @@ class MessageStore(ABC):
         """
 
     @abstractmethod
+    def claim(self, key: str) -> AbstractContextManager[bool]:
+        """Like `exclusive`, but False at once if another holds the key. Any thread may end it."""
+
+    @abstractmethod
+    def demote(self, keys: Iterable[str]) -> None:
+        """Make these entries the first to be evicted, until they are used again."""
+
+    @abstractmethod
     def delete(self, prefix: str) -> None:
         """Remove every entry whose key starts with this text, pinned or not."""
 
@@ -72,6 +82,31 @@ class MessageStore(ABC):
             array = aligned(compute())
             self.put(key, array)
             return array
+
+    def fetch_together(
+        self, keys: Sequence[str], compute: Callable[[], Sequence[Array]], count: int | None = None
+    ) -> list[Array]:
+        """The first `count` of some entries that one process computes together."""
+        wanted = keys[:count]
+        with self.pinned(wanted):
+            if arrays := self.get_all(wanted):
+                return arrays
+            with self.exclusive(keys[-1]):
+                if arrays := self.get_all(wanted):
+                    return arrays
+                computed = compute()
+                for key, array in zip(keys, computed, strict=True):
+                    self.put(key, array)
+        return [aligned(array) for array in computed[:count]]
+
+    def get_all(self, keys: Sequence[str], rows: slice | None = None) -> list[Array] | None:
+        """Every one of these entries, or None."""
+        arrays = []
+        for key in keys:
+            if (array := self.get(key, rows)) is None:
+                return None
+            arrays.append(array)
+        return arrays
 
     def __enter__(self) -> Self:
         return self

@@ -120,6 +120,16 @@ function operations.forget(key, id)
   if entry and entry.id == id then remove(key, entry, {}) end
 end
 
+function operations.demote(keys)
+  for _, key in ipairs(cjson.decode(keys)) do
+    local entry = read('entry:' .. key)
+    if entry then
+      entry.last_use = 0
+      redis.call('HSET', books, 'entry:' .. key, cjson.encode(entry))
+    end
+  end
+end
+
 function operations.trim(limit)
   local removed = {}
   make_room(0, tonumber(limit), removed)

@@ -29,7 +29,7 @@ class FileStore(MessageStore):
     """
 
     def __init__(self, folder: Path, limit_bytes: int) -> None:
-        self._limit_bytes = limit_bytes
+        self.limit_bytes = limit_bytes
         self._root = folder.absolute() / OWN_FOLDER
         self._entries = self._root / "entries"
         self._pins = self._root / "pins"
@@ -93,6 +93,22 @@ class FileStore(MessageStore):
                 cleanup.enter_context(_locked(self._holds / f"{_file_name(key)}.lock"))
             yield
 
+    @contextmanager
+    def claim(self, key: str) -> Iterator[bool]:
+        lock = FileLock(self._holds / f"{_file_name(key)}.lock", blocking=False, thread_local=False)
+        is_mine = False
+        with ExitStack() as cleanup:
+            with suppress(Timeout):
+                with _unless_disk_full():
+                    cleanup.enter_context(lock)
+                is_mine = True
+            yield is_mine
+
+    def demote(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            with suppress(OSError):
+                os.utime(self._entries / _file_name(key), (0, 0))
+
     def delete(self, prefix: str) -> None:
         for name in self._survey():
             if _key_of(name).startswith(prefix):
@@ -124,8 +140,8 @@ class FileStore(MessageStore):
             files, pinned = self._survey(), self._pinned_names()
             used = sum(status.st_size for status in files.values())
             kept = sum(files[name].st_size for name in files.keys() & pinned)
-            fits = kept + size <= self._limit_bytes
-            target = self._limit_bytes - size if fits else self._limit_bytes
+            fits = kept + size <= self.limit_bytes
+            target = self.limit_bytes - size if fits else self.limit_bytes
             for name in sorted(files.keys() - pinned, key=lambda name: files[name].st_mtime_ns):
                 if used <= target:
                     break

@@ -61,6 +61,9 @@ class Catalogue:
     def forget(self, key: str, entry: Entry) -> None:
         self._call("forget", key, entry.id)
 
+    def demote(self, keys: list[str]) -> None:
+        self._call("demote", json.dumps(keys))
+
     def trim(self, limit_bytes: int) -> list[Entry]:
         return _entries(self._call("trim", limit_bytes))
 

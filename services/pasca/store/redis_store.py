@@ -31,7 +31,7 @@ class RedisStore(MessageStore):
     def __init__(
         self, url: str, limit_bytes: int, lease_seconds: float = 10, patience_seconds: float = 10
     ) -> None:
-        self._limit_bytes = limit_bytes
+        self.limit_bytes = limit_bytes
         self._lease_seconds = lease_seconds
         self._link = RedisLink(RedisAddress.parse(url), patience_seconds)
         self._catalogue = Catalogue(self._link, lease_seconds)
@@ -56,7 +56,7 @@ class RedisStore(MessageStore):
         checked_key(key)
         self._audit_if_due()
         while not self._is_intact(key):
-            room, evicted = self._catalogue.reserve(key, entry, self._limit_bytes)
+            room, evicted = self._catalogue.reserve(key, entry, self.limit_bytes)
             self._drop_tiles(evicted)
             if room is not Room.WAIT:
                 return room is Room.RESERVED and self._write(key, entry, array)
@@ -76,6 +76,15 @@ class RedisStore(MessageStore):
 
     @contextmanager
     def exclusive(self, key: str) -> Iterator[None]:
+        while True:
+            with self.claim(key) as is_mine:
+                if is_mine:
+                    yield
+                    return
+            time.sleep(_POLL_SECONDS)
+
+    @contextmanager
+    def claim(self, key: str) -> Iterator[bool]:
         lock = self._link.client.lock(
             _HOLD_PREFIX + checked_key(key), self._lease_seconds, blocking=False, thread_local=False
         )
@@ -87,15 +96,21 @@ class RedisStore(MessageStore):
                 lock.acquire()
 
         # A hold only saves work, so the caller goes on without one that Redis has no room for.
+        is_mine = True
         with suppress(OutOfMemoryError):
-            while not self._link.run(lock.acquire):
-                time.sleep(_POLL_SECONDS)
+            is_mine = self._link.run(lock.acquire)
+        if not is_mine:
+            yield False
+            return
         try:
             with self._renewing(renew):
-                yield
+                yield True
         finally:
             with suppress(*REDIS_ERRORS):
                 lock.release()
+
+    def demote(self, keys: Iterable[str]) -> None:
+        self._catalogue.demote([checked_key(key) for key in keys])
 
     def delete(self, prefix: str) -> None:
         self._drop_tiles(self._catalogue.delete(prefix))
@@ -142,7 +157,7 @@ class RedisStore(MessageStore):
         for key, entry in complete.items():
             if not tile_names([entry]) <= present:
                 self._discard(key, entry)
-        self._drop_tiles(self._catalogue.trim(self._limit_bytes))
+        self._drop_tiles(self._catalogue.trim(self.limit_bytes))
 
     @contextmanager
     def _renewing(self, renew: Callable[[], None]) -> Iterator[None]:

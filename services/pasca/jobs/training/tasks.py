@@ -2,27 +2,45 @@
 
 from pydantic import BaseModel
 
+from pasca.parallel.staleness import Staleness
 from pasca.sgap.architecture import Design, GraphAggregator, Post
 from pasca.sgap.metrics import Metric
+from pasca.sgap.records import Traffic
 
 
-class MeasureTask(BaseModel):
+class Sharding(BaseModel):
+    """What a job cuts its tiles for. It never changes within a job."""
+
+    memory: int
+    workers: int
+
+
+class GraphTask(BaseModel):
+    dataset: str
+    # None where a worker holds the whole graph.
+    sharding: Sharding | None = None
+
+
+class MeasureTask(GraphTask):
     """Find the graph's `Shape` under these aggregators."""
 
-    dataset: str
     aggregators: list[GraphAggregator]
 
 
-class TrainTask(BaseModel):
+class PropagateTask(GraphTask):
+    """Help to propagate the features that `design` trains on."""
+
+    design: Design
+    inductive: bool
+
+
+class TrainTask(PropagateTask):
     """Train `design` once, and score it under each post-processing of `posts`."""
 
-    dataset: str
-    design: Design
     posts: list[Post]
     seed: int
     metric: Metric
     positive: int | None
-    inductive: bool
     # Hops are computed to the job's greatest depth at once, since only some rows of each are kept.
     depth: int
     keep_weights: bool
@@ -41,10 +59,11 @@ class TrainResult(BaseModel):
     parameters: int
     train_time: float
     curve: list[dict[str, float]]
+    staleness: Staleness | None = None
+    traffic: Traffic | None = None
 
 
-class TimeTask(BaseModel):
+class TimeTask(GraphTask):
     """Time each design's whole inference. The result maps the same names to milliseconds."""
 
-    dataset: str
     designs: dict[str, Design]

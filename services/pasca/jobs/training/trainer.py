@@ -4,18 +4,32 @@ import hashlib
 import math
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import cycle
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
-from pasca.jobs.context import JobContext, Task
+from pasca.graph.graph import TRAIN, VAL
+from pasca.jobs.context import JobContext, Progress, Task
+from pasca.jobs.derived import structure_view
 from pasca.jobs.training.goal import Goal
 from pasca.jobs.training.spec import TrainingSpec
-from pasca.jobs.training.tasks import MeasureTask, TimeTask, TrainResult, TrainTask
+from pasca.jobs.training.tasks import (
+    GraphTask,
+    MeasureTask,
+    PropagateTask,
+    Sharding,
+    TimeTask,
+    TrainResult,
+    TrainTask,
+)
 from pasca.jobs.waiting import gather, gather_all
 from pasca.sgap.architecture import Architecture, Design, GraphAggregator, Post
 from pasca.sgap.cost import Shape
-from pasca.sgap.records import ModelRecord, SeedSummary
+from pasca.sgap.footprint import Footprint
+from pasca.sgap.records import ModelRecord, SeedSummary, Traffic
 
 
 def models_of(job_id: str, task: Task) -> list[ModelRecord]:
@@ -31,6 +45,7 @@ def models_of(job_id: str, task: Task) -> list[ModelRecord]:
             settings=spec.design.settings,
             parameters=result.parameters,
             train_time=result.train_time,
+            staleness=result.staleness,
             **dict(score),
         )
         for number, ((name, steps), score) in enumerate(zip(spec.posts, result.scores, strict=True))
@@ -82,12 +97,34 @@ class Trainer:
         self.job, self.spec, self._depth = job, spec, depth
         self._graph = job.datasets.graph(job.dataset)
         self.goal = Goal.of(spec, self._graph)
+        self._dataset = job.dataset
+        if self.goal.structure:
+            job.publish(Progress(stage="Structural features"))
+            self._dataset = structure_view(job.dataset, self.goal.structure, spec.inductive)
+            self._view = job.datasets.arrays(self._dataset)  # It lasts as long as it is held.
+
+    @cached_property
+    def sharding(self) -> Sharding | None:
+        """A job keeps its first choice when it is resumed, so that all its timings compare."""
+        for task in self.job.tasks.values():
+            if task.kind in ("measure", "train"):
+                return GraphTask.model_validate(task.spec).sharding
+        graph, memory = self._graph, self.job.worker_memory
+        stored = graph.features.nnz if sp.issparse(graph.features) else None  # type: ignore[union-attr]
+        sizes = (*graph.features.shape, graph.trained_classes, stored, graph.adjacency.nnz)
+        footprint = Footprint(*sizes, len(graph.rows(TRAIN)), len(graph.rows(VAL)))
+        if footprint.usual_trial(self._depth) <= memory:
+            return None
+        return Sharding(
+            memory=memory, workers=max(1, self.job.workers) * self.spec.workers_per_trial
+        )
 
     def submit(
         self, key: str, design: Design, posts: Sequence[Post], seed: Sequence[int], keep: bool
     ) -> None:
         task = TrainTask(
-            dataset=self.job.dataset,
+            dataset=self._dataset,
+            sharding=self.sharding,
             design=design,
             posts=list(posts),
             seed=int(np.random.SeedSequence([self.spec.seed, *seed]).generate_state(1)[0]),
@@ -108,20 +145,24 @@ class Trainer:
                 post = (design.architecture.post_aggregator, design.architecture.post_steps)
                 keys.append(f"{name}-s{seed}")
                 self.submit(keys[-1], design, [post], (1, seed), keep)
+        if self.sharding:
+            self._submit_help(designs, (self.job.workers - len(keys)) * self.spec.workers_per_trial)
         return keys
 
     def shape(self, aggregators: Iterable[GraphAggregator]) -> Shape:
-        task = MeasureTask(dataset=self.job.dataset, aggregators=sorted(set(aggregators)))
+        task = MeasureTask(
+            dataset=self._dataset, sharding=self.sharding, aggregators=sorted(set(aggregators))
+        )
         self.job.submit("shape", "measure", task)
-        return Shape(**gather_all(self.job, ["shape"], "Starting workers")[0].result or {})
+        result = gather_all(self.job, ["shape"], "Starting workers")[0].result or {}
+        return Shape(**{name: size for name, size in result.items() if name != "traffic"})
 
     def time_alone(self, models: Sequence[ModelRecord], deadline: float = math.inf) -> bool:
         """Time whole inferences with no other task running. False if that came to nothing."""
         designs = {model.id: model.design for model in models}
         key = "time-" + hashlib.sha256(" ".join(designs).encode()).hexdigest()[:12]
-        self.job.submit(
-            key, "time", TimeTask(dataset=self.job.dataset, designs=designs), alone=True
-        )
+        task = TimeTask(dataset=self._dataset, sharding=self.sharding, designs=designs)
+        self.job.submit(key, "time", task, alone=True)
         return bool(gather(self.job, [key], "Timing", deadline))
 
     def outcome_fields(self) -> dict[str, Any]:
@@ -131,4 +172,21 @@ class Trainer:
             "positive": None if positive is None else self._graph.classes[positive],
             "inductive": self.spec.inductive,
             "device": self.spec.device,
+            "structure": self.goal.structure,
+            "traffic": self._traffic() if self.sharding else None,
         }
+
+    def _submit_help(self, designs: Mapping[str, Design], idle_workers: int) -> None:
+        deep = [design for design in designs.values() if design.architecture.pre_steps]
+        for number, design in zip(range(idle_workers), cycle(deep)):
+            task = PropagateTask(
+                dataset=self._dataset,
+                sharding=self.sharding,
+                design=design,
+                inductive=self.spec.inductive,
+            )
+            self.job.submit(f"help{number + 1}", "propagate", task)
+
+    def _traffic(self) -> Traffic:
+        results = (task.result or {} for task in self.job.tasks.values())
+        return sum((Traffic(**result.get("traffic") or {}) for result in results), Traffic())
