@@ -78,13 +78,12 @@ class Edges:
         return torch.empty_like(self.receivers).index_put_((self.receivers,), self.indptr.diff())
 
 
-def check_indices(name: str, indices: Tensor, length: int, limit: int) -> None:
+def check_indices(name: str, indices: Tensor, length: int, limit: int | None) -> None:
     if indices.shape != (length,) or indices.dtype not in (torch.int32, torch.int64):
         raise ValueError(
             f"expected {name} as {length} int32 or int64, got {indices.dtype} {list(indices.shape)}"
         )
-    # A GPU's kernels trust the graph too, so this is worth its wait there.
-    if length and not 0 <= int(indices.min()) <= int(indices.max()) < limit:
+    if limit is not None and length and not 0 <= int(indices.min()) <= int(indices.max()) < limit:
         raise ValueError(f"expected {name} to lie from 0 to {limit - 1}")
 
 

@@ -74,9 +74,9 @@ def relational_layer(
     # Scaling after the linear map spares a tensor twelve widths wide.
     out = functional.linear(states, own, linear.bias) + functional.linear(aggregated, scaled[0])
     if is_pna:
-        scalers = degree_scalers(edges.degrees).to(states.dtype)
+        scalers = degree_scalers(edges.degrees).to(states.dtype).T[..., None]
         for scaler in (1, 2):
-            out = out.addcmul(functional.linear(aggregated, scaled[scaler]), scalers[:, [scaler]])
+            out = out.addcmul(functional.linear(aggregated, scaled[scaler]), scalers[scaler])
     out = (out if norm is None else norm(out)).relu()
     return out + states if shortcut else out
 
@@ -144,7 +144,7 @@ class _FusedLayer(torch.autograd.Function):
     def backward(context: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         matrices, affine, *rest = context.saved_tensors
         plan, operands = context.plan, Operands(*rest)
-        grads = zero_gradients(operands)
+        grads = zero_gradients(operands, weight_rows=len(grad))
         graph, queries, sums = graph_of(plan), queries_of(plan, operands), queries_of(plan, grads)
         given = grad.contiguous().numpy(force=True)
         transposed = matrices.mT.contiguous().numpy(force=True)

@@ -1,7 +1,5 @@
 """A CSR matrix times a dense one, on the dense one's device."""
 
-import warnings
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -9,6 +7,7 @@ from torch.nn.functional import embedding_bag
 
 from pasca_kernels import product_cpu
 from pasca_kernels.panels import Array
+from pasca_kernels.product_gpu import Pattern, Product, csr_tensor
 
 _HUGE_PAGE = 2 * 2**20
 
@@ -34,6 +33,8 @@ def spmm(
     differentiable = torch.is_grad_enabled() and any(
         tensor is not None and tensor.requires_grad for tensor in (values, x, restart)
     )
+    if x.is_cuda and not differentiable and _can_prepare(indptr, indices, x):
+        return _prepared_product(indptr, indices, values, x, scale, restart, restart_scale, out)
     if differentiable or not x.is_cpu or x.dtype not in (torch.float32, torch.float64):
         result = scale * _torch_product(indptr, indices, values, x)
         result = result if restart is None else result + restart_scale * restart
@@ -71,6 +72,36 @@ def _array(tensor: Tensor) -> Array:
     return tensor.contiguous().numpy(force=True)
 
 
+def _can_prepare(indptr: Tensor, indices: Tensor, x: Tensor) -> bool:
+    # A tensor made in inference mode does not count its edits, so nothing may be kept about it.
+    return x.dtype == torch.float32 and all(
+        array.device == x.device and not array.is_inference() for array in (indptr, indices)
+    )
+
+
+def _prepared_product(
+    indptr: Tensor,
+    indices: Tensor,
+    values: Tensor | None,
+    x: Tensor,
+    scale: float,
+    restart: Tensor | None,
+    restart_scale: float,
+    out: Tensor | None,
+) -> Tensor:
+    pattern = Pattern.of(indptr, indices)
+    if not pattern.fits(x):
+        raise _out_of_bounds(indices, x)
+    out = x.new_empty(len(indptr) - 1, x.shape[1]) if out is None else out
+    values, restart = (
+        None if given is None else given.detach().to(x).contiguous() for given in (values, restart)
+    )
+    if out.numel():
+        dense = x.detach().contiguous()
+        pattern.multiply(Product(values, dense, restart, out, float(scale), float(restart_scale)))
+    return out
+
+
 def _torch_product(indptr: Tensor, indices: Tensor, values: Tensor | None, x: Tensor) -> Tensor:
     # On a GPU, reading the arrays back would stall every product.
     if indptr.is_cpu and indices.is_cpu:
@@ -94,10 +125,7 @@ def _torch_product(indptr: Tensor, indices: Tensor, values: Tensor | None, x: Te
             per_sample_weights=weights,
             include_last_offset=True,
         ).to(x.dtype)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # "CSR is in beta"
-        shape = (len(indptr) - 1, len(x))
-        matrix = torch.sparse_csr_tensor(indptr, indices, weights, shape, check_invariants=False)
-    product: Tensor = torch.sparse.mm(matrix, precise)
+    product: Tensor = torch.sparse.mm(csr_tensor(indptr, indices, weights, len(x)), precise)
     return product.to(x.dtype)
 
 

@@ -40,7 +40,7 @@ def relational_spmm(
         edges, states, relations, origins, boundary, message, aggregation, weights
     )
     width = states.shape[2]
-    if not states.is_cpu or width % LANES == 0:
+    if _kernels(states) is not relational_cpu or width % LANES == 0:
         out: Tensor = _Aggregate.apply(plan, *operands)
         return out
     padded = [pad(tensor, (0, -width % LANES)) for tensor in operands[:3]]
@@ -84,7 +84,8 @@ def prepare(
                 f"expected {label} as {states.dtype} {list(shape)} on {edges.device}, "
                 f"got {given.dtype} {list(given.shape)} on {given.device}"
             )
-    check_indices("origins", origins, queries, edges.node_count)
+    # Reading from a GPU would stall every layer, and kernels only compare with the origins.
+    check_indices("origins", origins, queries, edges.node_count if origins.is_cpu else None)
     plan = Plan(
         edges,
         origins.to(edges.device).contiguous(),

@@ -34,7 +34,7 @@ class Operands(NamedTuple):
     states: Tensor
     relations: Tensor
     boundary: Tensor
-    weights: Tensor  # In the rows' order, or empty for ones. As a gradient, [queries, edges].
+    weights: Tensor  # In the rows' order, or empty for ones. Its gradient comes in rows to add.
 
 
 def forward(plan: Plan, operands: Operands) -> Tensor:
@@ -50,7 +50,7 @@ def forward(plan: Plan, operands: Operands) -> Tensor:
 
 
 def backward(plan: Plan, operands: Operands, out: Tensor, grad: Tensor) -> Operands:
-    grads = zero_gradients(operands)
+    grads = zero_gradients(operands, weight_rows=len(out))
     graph, queries, sums = graph_of(plan), queries_of(plan, operands), queries_of(plan, grads)
     rows = np.arange(plan.edges.node_count, dtype=np.int32)
     results, given = out.numpy(force=True), grad.numpy(force=True)
@@ -70,13 +70,13 @@ def empty_states(like: Tensor, widths: int = 1) -> Tensor:
     return empty_rows(queries * nodes, columns, like).view(queries, nodes, columns).detach()
 
 
-def zero_gradients(operands: Operands) -> Operands:
+def zero_gradients(operands: Operands, weight_rows: int) -> Operands:
     states, relations, boundary, weights = operands
     return Operands(
         empty_states(states).zero_(),
         torch.zeros_like(relations),
         torch.zeros_like(boundary),
-        weights.new_zeros(len(states), len(weights)),
+        weights.new_zeros(weight_rows, len(weights)),
     )
 
 

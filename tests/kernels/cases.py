@@ -1,0 +1,67 @@
+"""Checks that the CPU kernels, Triton's interpreter and a GPU all have to pass."""
+
+from typing import NamedTuple, get_args
+
+import torch
+from torch import Tensor
+
+from benchmarks.unfused import unfused_spmm
+from pasca_kernels.edges import Edges
+from pasca_kernels.relational import Aggregation, Message, relational_spmm
+
+MESSAGES, AGGREGATIONS = get_args(Message), get_args(Aggregation)
+
+
+class Case(NamedTuple):
+    edges: Edges
+    states: Tensor
+    relations: Tensor
+    origins: Tensor
+    boundary: Tensor
+
+
+def random_case(nodes, edges, queries, width, seed=0, dtype=torch.float64, ties=True, device="cpu"):
+    """The last node is a hub and an origin, and the first has no edges. Also gives weights."""
+    torch.manual_seed(seed)
+    receivers = torch.randint(min(1, nodes - 1), nodes, (edges,))
+    receivers[: edges // 3] = nodes - 1
+    graph = Edges.index(
+        receivers, torch.randint(nodes, (edges,)), torch.randint(3, (edges,)), nodes, 3
+    )
+    shapes = [(queries, nodes, width), (queries, 3, width), (queries, width), (edges,)]
+    values = [torch.randn(shape, dtype=dtype) for shape in shapes]
+    states, relations, boundary, weights = (
+        (value.round() if ties else value).to(device).requires_grad_() for value in values
+    )
+    origins = torch.randint(nodes, (queries,))
+    origins[0] = nodes - 1
+    return Case(graph.to(device), states, relations, origins.to(device), boundary), weights
+
+
+def outcome(function, case, *modules, **options):
+    """The result, and every gradient under a fixed upstream one that is zero at many nodes."""
+    out = function(*case, *modules, **options)
+    leaves = [case.states, case.relations, case.boundary, options.get("weights")]
+    leaves += [parameter for module in modules if module for parameter in module.parameters()]
+    generator = torch.Generator().manual_seed(0)
+    upstream = torch.randn(out.shape, generator=generator, dtype=torch.float64)
+    upstream *= torch.rand(*out.shape[:2], 1, generator=generator) < 0.7
+    wanted = [leaf for leaf in leaves if leaf is not None]
+    return out, *torch.autograd.grad(out, wanted, upstream.to(out))
+
+
+def assert_equals_unfused(case, tolerance=1e-8, **options):
+    fused, unfused = (outcome(run, case, **options) for run in (relational_spmm, unfused_spmm))
+    torch.testing.assert_close(fused, unfused, atol=tolerance, rtol=tolerance)
+
+
+def skewed_matrix(lengths, sources, device="cpu"):
+    """A CSR matrix with these rows, and the same as a dense one."""
+    torch.manual_seed(0)
+    lengths = torch.as_tensor(lengths)
+    indptr = torch.cat([lengths.new_zeros(1), lengths.cumsum(0)])
+    indices = torch.randint(sources, (int(indptr[-1]),), dtype=torch.int32)
+    values = torch.randn(len(indices))
+    dense = torch.zeros(len(lengths), sources)
+    dense.index_put_((torch.repeat_interleave(lengths), indices), values, accumulate=True)
+    return [tensor.to(device) for tensor in (indptr, indices, values, dense)]

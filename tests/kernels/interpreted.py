@@ -1,0 +1,55 @@
+"""Every Triton kernel on CPU tensors. test_triton.py runs this file under TRITON_INTERPRET=1."""
+
+import pytest
+import torch
+
+from pasca_kernels import product_triton, relational, relational_gpu
+from pasca_kernels.product_gpu import Pattern, Product
+from tests.kernels.cases import (
+    AGGREGATIONS,
+    MESSAGES,
+    assert_equals_unfused,
+    random_case,
+    skewed_matrix,
+)
+
+
+@pytest.mark.parametrize("columns", [1, 7, 132])
+@pytest.mark.parametrize("is_plain", [False, True])
+def test_product(monkeypatch, columns, is_plain):
+    monkeypatch.setattr(product_triton, "PIECE", 3)
+    indptr, indices, values, dense = skewed_matrix([2, 0, 3, 4, 1, 0, 20], sources=5)
+    x, restart = torch.randn(5, columns), torch.randn(6, columns)
+    guarded = torch.full((8, columns), torch.nan)
+    if is_plain:
+        product = Product(None, x, None, guarded[1:-1], 1.0, 1.0)
+        expected = torch.stack([x[row].sum(0) for row in indices.tensor_split(indptr[1:-1])])[1:]
+    else:
+        product = Product(values, x, restart, guarded[1:-1], 0.9, 0.1)
+        expected = 0.9 * dense[1:] @ x + 0.1 * restart
+    pattern = Pattern(indptr[1:], indices)
+    pattern.by_triton(product)
+    assert len(pattern._levels) == 3
+    torch.testing.assert_close(product.out, expected)
+    assert guarded[[0, -1]].isnan().all()
+
+
+@pytest.fixture(autouse=True)
+def relational_in_triton(monkeypatch):
+    monkeypatch.setattr(relational, "_kernels", lambda states: relational_gpu)
+
+
+@pytest.mark.parametrize("message", MESSAGES)
+@pytest.mark.parametrize("aggregation", AGGREGATIONS)
+def test_relational(message, aggregation):
+    case, weights = random_case(nodes=3, edges=16, queries=2, width=6)
+    assert case.edges.degrees.max() > relational_gpu._EDGES_AT_ONCE
+    is_weighted = (MESSAGES.index(message) + AGGREGATIONS.index(aggregation)) % 2
+    weights = weights if is_weighted else None
+    assert_equals_unfused(case, message=message, aggregation=aggregation, weights=weights)
+
+
+def test_relational_in_float32_over_several_blocks_of_lanes():
+    case, weights = random_case(3, 9, queries=3, width=48, dtype=torch.float32, ties=False)
+    case = case._replace(edges=case.edges.without(torch.tensor([4])))
+    assert_equals_unfused(case, 1e-3, aggregation="pna", weights=weights)
