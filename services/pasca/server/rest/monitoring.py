@@ -45,7 +45,7 @@ async def check_health() -> Health:
 
 @router.get("/readyz", responses=problems(503))
 def check_readiness(request: Request, service: TheService) -> Health:
-    """Whether jobs can run. It needs no token, but gives its reasons only with one."""
+    """Whether requests can succeed. It needs no token, but gives its reasons only with one."""
     if troubles := service.troubles():
         # Troubles name folders and stores.
         vague = "The server is not ready: ask with the token to see why."

@@ -48,7 +48,7 @@ _MEANINGS = {
     416: ("The range is not in the file.", "The Range header does not fit this file."),
     422: ("A field cannot be used.", "`trials` cannot be 0: it should be at least 1."),
     429: ("The server is at a limit. See Retry-After.", "Too many jobs are unfinished."),
-    503: ("The server is not ready.", "The disk is nearly full."),
+    503: ("The server is not ready.", "The ledger cannot be used."),
     507: ("The server's disk is too full.", "The server's disk is too full."),
 }
 # Not inside quotes, where it would be the user's own text.
