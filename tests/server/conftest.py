@@ -9,5 +9,5 @@ from pasca.server.home import Home
 def home(tmp_path, customers):
     """A home with one job, j1."""
     with Home(tmp_path / "run", own=True, create=True) as home:
-        home.ledger.add_job("search", home.add_graph(pasca.load_graph(customers)), SearchSpec())
+        home.ledger.add_job("search", home.add_dataset(pasca.load_graph(customers)), SearchSpec())
         yield home

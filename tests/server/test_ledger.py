@@ -1,4 +1,6 @@
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -7,8 +9,10 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
 import pasca
-from pasca.local.results import export_model, outcome_of, write_results
+from pasca.jobs.training.export import outcome_of
+from pasca.local.results import export_model
 from pasca.server.home import LEDGER, Home
+from pasca.server.results import write_results
 from pasca.server.schema import metadata
 from tests.in_process import drive
 
@@ -45,11 +49,24 @@ def test_a_version_1_run_opens_exports_and_goes_on(tmp_path):
     record = export_model(run, tmp_path / "model")
     with Home(run, own=True) as home:
         job = home.ledger.job("j1")
-        assert (outcome_of(job).trials, outcome_of(job).best) == (3, record)
-        graph = home.graph(job.spec["dataset"])
+        assert (job.result["trials"], outcome_of("search", job.result).best) == (3, record)
+        graph = home.datasets.graph(job.spec["dataset"])
         assert len(pasca.load_model(tmp_path / "model").predict(graph)) == 40
-        write_results(home, job)
+        write_results(home, "j1")
         earlier = home.ledger.tasks("j1")
         home.ledger.update_job("j1", spec=home.ledger.job_row("j1").spec | {"trials": 4})
-        assert outcome_of(drive(home, "j1")).trials == 4
+        assert drive(home, "j1").result["trials"] == 4
         assert home.ledger.tasks("j1")[: len(earlier)] == earlier
+
+
+def test_a_ledger_is_backed_up_before_it_is_migrated(tmp_path):
+    def dump(path):
+        with closing(sqlite3.connect(path)) as connection:
+            return list(connection.iterdump())
+
+    run = shutil.copytree(RUN_VERSION_1, tmp_path / "run")
+    before = dump(run / LEDGER)
+    with Home(run, own=True) as home:
+        (dataset,) = home.ledger.dataset_rows(None, 10)
+        assert dataset.id == home.ledger.job_row("j1").dataset
+    assert dump(run / "ledger.0001.backup") == before != dump(run / LEDGER)

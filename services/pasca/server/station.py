@@ -12,6 +12,7 @@ from pasca.cluster.plan import Contact, PoolPlan
 from pasca.cluster.pool import Pool
 from pasca.errors import InputError, JobFailedError, UnavailableError
 from pasca.graph.limits import available_memory
+from pasca.graph.names import counted
 from pasca.jobs.context import JobSpec
 from pasca.server.home import Home
 from pasca.server.logs import log
@@ -28,8 +29,8 @@ def placed(spec: JobSpec, options: PoolOptions) -> JobSpec:
     """The spec with its device decided, if the pool is on this machine and can run it."""
     if options.workers and options.workers < spec.workers_per_trial:
         raise InputError(
-            f"--workers-per-trial cannot be {spec.workers_per_trial}: there are only "
-            f"{options.workers} workers."
+            f"--workers-per-trial cannot be {spec.workers_per_trial}: the pool has only "
+            f"{counted(options.workers, 'worker')}."
         )
     if options.ray:
         return spec

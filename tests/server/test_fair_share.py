@@ -1,0 +1,79 @@
+from collections import Counter, namedtuple
+from itertools import count
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pasca.server.fair_share import assignments
+from pasca.server.roster import Lease, Member
+
+Queued = namedtuple("Queued", "key job workers alone device", defaults=(1, False, "cpu"))
+
+
+def pool(*nodes, device="cpu"):
+    return [
+        Member(f"{node}{n}", node, device, is_waiting=lambda: True) for n, node in enumerate(nodes)
+    ]
+
+
+def start(queued, workers, served_at=None):
+    leases = [
+        Lease(task, team) for task, team in list(assignments(queued, workers, served_at or {}))
+    ]
+    for lease in leases:
+        for worker in lease.team:
+            worker.lease = lease
+    return {lease.task.key: [worker.name for worker in lease.team] for lease in leases}
+
+
+def test_jobs_get_equal_shares():
+    queued = [Queued(f"{job}{n}", job) for job in (1, 2) for n in range(9)]
+    assert sorted(start(queued, pool(*"aaaa"))) == ["10", "11", "20", "21"]
+
+
+def test_a_team_keeps_idle_workers_from_later_jobs():
+    workers = pool(*"aa")
+    start([Queued("running", 1)], workers)
+    assert start([Queued("next", 1), Queued("team", 2, workers=2)], workers) == {}
+
+
+def test_a_team_that_can_never_form_holds_nobody_back():
+    assert list(start([Queued("huge", 1, workers=3), Queued("small", 2)], pool(*"aa"))) == ["small"]
+
+
+def test_timing_empties_one_node_and_leaves_the_others_working():
+    workers = pool(*"aabb")
+    assert start([Queued("x", 1), Queued("y", 1)], workers) == {"x": ["a0"], "y": ["b2"]}
+    queued = [Queued("timing", 2, alone=True), Queued("z", 1)]
+    assert start(queued, workers) == {"z": ["b3"]}
+    workers[0].lease = None
+    assert start([queued[0], Queued("more", 1)], workers) == {"timing": ["a0"]}
+
+
+def test_gpus_are_the_last_choice_of_a_cpu_task():
+    workers = pool("gpu", device="cuda") + pool("cpu")
+    assert start([Queued("a", 1), Queued("b", 1)], workers) == {"a": ["cpu0"], "b": ["gpu0"]}
+
+
+@given(
+    st.lists(st.sampled_from("abc"), min_size=3, max_size=6),
+    st.lists(st.tuples(st.integers(1, 3), st.integers(1, 3), st.booleans()), max_size=12),
+    st.randoms(use_true_random=False),
+)
+def test_every_task_runs_and_none_shares_what_it_must_not(nodes, needs, random):
+    workers, served_at, clock = pool(*nodes), {}, count(1)
+    queued = [
+        Queued(n, job, 1 if alone else size, alone) for n, (job, size, alone) in enumerate(needs)
+    ]
+    while queued:
+        started = start(queued, workers, served_at)
+        served_at |= {task.job: next(clock) for task in queued if task.key in started}
+        queued = [task for task in queued if task.key not in started]
+        busy = [worker for worker in workers if worker.lease]
+        assert busy, "deadlock"
+        on_node = Counter(worker.node for worker in busy)
+        for worker in busy:
+            assert len(worker.lease.holders) == worker.lease.task.workers
+            assert not worker.lease.task.alone or on_node[worker.node] == 1
+        for worker in random.choice(busy).lease.team:
+            worker.lease = None
