@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from pasca.api import search
     from pasca.client import Client
     from pasca.deliver.model import load_model
+    from pasca.embed import fastrp
     from pasca.graph.graph import Graph
     from pasca.graph.load import load_graph
 
@@ -26,6 +27,7 @@ __all__ = [
     "PascaError",
     "StoreUnavailableError",
     "UnavailableError",
+    "fastrp",
     "load_graph",
     "load_model",
     "search",
@@ -35,6 +37,7 @@ __all__ = [
 _HOMES = {
     "Client": "pasca.client",
     "Graph": "pasca.graph.graph",
+    "fastrp": "pasca.embed",
     "load_graph": "pasca.graph.load",
     "load_model": "pasca.deliver.model",
     "search": "pasca.api",
@@ -42,8 +45,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "tune":
-        return import_module("pasca.tune")
+    if name in ("nbfnet", "tune"):
+        return import_module(f"pasca.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'pasca' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

@@ -10,7 +10,7 @@ from pasca.cli.app import app
 from pasca.errors import InputError, PascaError
 
 # Each adds its commands to `app`, in the order that the help lists them.
-for module in ("commands", "serve", "jobs", "node"):
+for module in ("commands", "fastrp", "nbfnet", "serve", "jobs", "node"):
     import_module(f"pasca.cli.{module}")
 
 

@@ -15,14 +15,23 @@ Given = dict[str, Any]
 
 _METAVARS = {
     "arch": "PRESET|FILE",
+    "checkpoint": "FILE",
+    "columns": "H,R,T",
     "home": "RUN",
+    "inference_graph": "KG",
+    "iteration_weights": "0,1,1",
     "max_latency_ms": "MS",
     "objectives": "A,B",
     "out": "RUN",
+    "properties": "A,B",
     "server": "URL",
     "space": "NAME|FILE",
     "store": "URL",
     **dict.fromkeys(("ray", "node_address", "host"), "ADDRESS"),
+    **dict.fromkeys(("dependent", "layer_norm", "short_cut"), "true|false"),
+    **dict.fromkeys(("layers", "width"), "N"),
+    **dict.fromkeys(("learning_rate", "weight_decay", "temperature"), "X"),
+    **dict.fromkeys(("normalization_strength", "self_influence", "sparsity"), "X"),
     **dict.fromkeys(("tls_cert", "tls_key"), "FILE"),
     **dict.fromkeys(("time_limit", "trial_timeout", "checkpoint_every", "lease_timeout"), "TIME"),
     **dict.fromkeys(("nodes", "edges", "labels", "features"), "FILE"),
@@ -85,7 +94,7 @@ def _flag(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
     kind: Any = str
     if field.annotation is bool:
         kind, option.metavar = bool, None
-    elif field.annotation == tuple[str, ...]:
+    elif tuple[str, ...] in kinds:
         kind = list[str]
     return inspect.Parameter(
         name,

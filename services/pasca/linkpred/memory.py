@@ -8,6 +8,7 @@ import torch
 from pydantic import ByteSize
 
 from pasca.errors import InputError
+from pasca.linkpred.checkpoint import MAX_CHECKPOINT_BYTES
 from pasca.linkpred.design import Design
 from pasca.linkpred.models import weight_shapes
 from pasca_kernels.layer import is_fused
@@ -15,6 +16,7 @@ from pasca_kernels.layer import is_fused
 Purpose = Literal["training", "inference", "explanation"]
 
 _FLOAT = 4
+_DESCRIPTION_BYTES = 2**22
 # The peak while edges are sorted, or while a batch's own are taken out, with the known answers.
 _BYTES_PER_EDGE: dict[Purpose, int] = {"training": 80, "inference": 72, "explanation": 128}
 # Training holds gradients, two moments and the best weights, and copies them for a checkpoint.
@@ -46,6 +48,11 @@ class Footprint:
     ) -> Self:
         kinds, row = 2 * sizes.relations, design.width * _FLOAT
         weights = sum(map(math.prod, weight_shapes(design, sizes.relations).values()))
+        if weights * _FLOAT > MAX_CHECKPOINT_BYTES - _DESCRIPTION_BYTES:
+            raise InputError(
+                f"This model would have {weights:,} weights, past the limit of 1 GiB for a "
+                "checkpoint: use a smaller --width, or --dependent false."
+            )
         edges, is_ultra = 2 * sizes.triples, design.model == "ultra"
         if is_ultra:
             edges += 4 * kinds**2

@@ -1,11 +1,12 @@
 """Searching layers, width, message and aggregation for the front of MRR against query time."""
 
+import csv
 import math
 from itertools import count, product
 from typing import TYPE_CHECKING
 
 from pasca.errors import JobFailedError
-from pasca.jobs.context import JobContext, Progress, Task
+from pasca.jobs.context import JobContext, JobRecord, Progress, Task
 from pasca.jobs.datasets import Datasets
 from pasca.jobs.nbfnet.results import BEST_CHECKPOINT, SearchOutcome
 from pasca.jobs.nbfnet.scoring import Scoring
@@ -32,7 +33,12 @@ from pasca.validation import checked
 if TYPE_CHECKING:
     from pasca.suggest.engine import Engine
 
-__all__ = ["check", "measures_of", "run", "trial_of"]
+__all__ = ["check", "measures_of", "run", "trial_of", "write_results"]
+
+_COLUMNS = (
+    *("id", *SEARCHED, "val_score", "val_standard_error", "test_score"),
+    *("latency_ms", "parameters", "train_time", "checkpoint"),
+)
 
 
 def check(spec: SearchSpec, dataset: str, datasets: Datasets) -> Scoring:
@@ -72,6 +78,19 @@ def run(spec: SearchSpec, job: JobContext) -> SearchOutcome:
         front=front,
         best=front[0],
     )
+
+
+def write_results(record: JobRecord) -> None:
+    trained = [task for task in record.tasks if trial_number(task) and task.result]
+    tables = {
+        "trials.csv": [model_of(record.id, task) for task in trained],
+        "front.csv": SearchOutcome.model_validate(record.result).front if record.result else [],
+    }
+    for name, models in tables.items():
+        with (record.folder / name).open("w", encoding="utf-8", newline="") as file:
+            writer = csv.DictWriter(file, _COLUMNS, extrasaction="ignore")
+            writer.writeheader()
+            writer.writerows(dict(model) | dict(model.architecture) for model in models)
 
 
 def _run_trials(spec: SearchSpec, job: JobContext) -> list[Task]:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from pasca.jobs.context import DatasetKind, JobSpec
+from pasca.jobs.nbfnet.results import BEST_CHECKPOINT
 from pasca.linkpred.design import (
     MAX_LAYERS,
     MAX_WIDTH,
@@ -34,6 +35,9 @@ _LISTED = (BeforeValidator(_items), AfterValidator(_distinct))
 Layers = Annotated[int, Field(ge=1, le=MAX_LAYERS)]
 Width = Annotated[int, Field(ge=2, le=MAX_WIDTH)]
 Splits = Annotated[tuple[Literal["valid", "test"], ...], *_LISTED]
+# These hold the ids of data sets. The command line and Python take paths, and fill the ids in.
+GraphId = Annotated[str | None, Field(min_length=1, json_schema_extra={"dataset_kind": "triples"})]
+_CHECKPOINT_ID = Field(min_length=1, json_schema_extra={"dataset_kind": "checkpoint"})
 Name = Annotated[str, Field(min_length=1, max_length=10_000, coerce_numbers_to_str=True)]
 
 
@@ -48,8 +52,8 @@ class _TriplesSpec(JobSpec):
 
 
 class ScoringSpec(_TriplesSpec):
-    inference_graph: str | None = Field(
-        None, min_length=1, description="Score on this other graph, whose entities may be new."
+    inference_graph: GraphId = Field(
+        None, description="Score on this other graph, whose entities may be new."
     )
     splits: Splits | None = Field(
         None, description="What to score: valid, test or both. Default: test, or else valid."
@@ -59,7 +63,7 @@ class ScoringSpec(_TriplesSpec):
 class EvaluateSpec(ScoringSpec):
     runner: ClassVar[str] = "pasca.jobs.nbfnet.evaluate"
 
-    checkpoint: str = Field(min_length=1, description="The trained model.")
+    checkpoint: Annotated[str, _CHECKPOINT_ID] = Field(description="The trained model.")
 
 
 class FittingSpec(Settings, ScoringSpec):
@@ -84,8 +88,11 @@ class FittingSpec(Settings, ScoringSpec):
 
 class TrainSpec(FittingSpec):
     runner: ClassVar[str] = "pasca.jobs.nbfnet.train"
+    results: ClassVar[tuple[str, ...]] = (BEST_CHECKPOINT,)
 
-    checkpoint: str | None = Field(None, min_length=1, description="Fine-tune this trained model.")
+    checkpoint: Annotated[str | None, _CHECKPOINT_ID] = Field(
+        None, description="Fine-tune this trained model."
+    )
     layers: Layers | None = Field(None, description="The longest path that counts. Default: 6.")
     width: Width | None = Field(
         None, description="Multiples of 16 are fastest. Default: 32, or 64 for ULTRA."
@@ -96,6 +103,7 @@ class TrainSpec(FittingSpec):
 
 class SearchSpec(FittingSpec):
     runner: ClassVar[str] = "pasca.jobs.nbfnet.search"
+    results: ClassVar[tuple[str, ...]] = (BEST_CHECKPOINT, "front.csv", "trials.csv")
 
     trials: int = Field(12, ge=1, le=MAX_TRIALS, description="Trainings to run.")
     strategy: Literal["ehvi", "random"] = Field("ehvi", description="How trials are chosen.")
@@ -123,7 +131,7 @@ class PredictSpec(_TriplesSpec):
     runner: ClassVar[str] = "pasca.jobs.nbfnet.predict"
     always_needs_workers: ClassVar[bool] = False
 
-    checkpoint: str = Field(min_length=1, description="The trained model.")
+    checkpoint: Annotated[str, _CHECKPOINT_ID] = Field(description="The trained model.")
     head: Name | None = Field(None, description="Ask for the tails of this entity.")
     tail: Name | None = Field(None, description="Ask for the heads of this entity.")
     relation: Name = Field(description="The relation to ask about.")

@@ -1,9 +1,7 @@
 """The link prediction tasks, as a worker runs them."""
 
 import json
-import time
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +10,7 @@ import torch
 from pasca.graph.triples_options import SPLITS
 from pasca.jobs.context import TaskContext
 from pasca.jobs.nbfnet.answers import answer
+from pasca.jobs.nbfnet.fitting import fit
 from pasca.jobs.nbfnet.tasks import EvaluateTask, PredictTask, TrainResult, TrainTask
 from pasca.linkpred import evaluation
 from pasca.linkpred.checkpoint import Checkpoint
@@ -20,10 +19,6 @@ from pasca.linkpred.memory import Footprint
 from pasca.linkpred.metrics import Metrics, metrics_of
 from pasca.linkpred.models import View, new_model, restored_model
 from pasca.linkpred.training import Training
-from pasca.parallel.checkpoint import pack, unpack
-from pasca.parallel.shard import Plan
-from pasca.parallel.staleness import Staleness
-from pasca.parallel.training import TeamTraining
 from pasca.sgap.latency import fastest_ms
 
 Document = Mapping[str, Any]
@@ -52,7 +47,7 @@ def train(spec: Document, context: TaskContext) -> Document:
 
     model.to(context.device)
     training = Training(model, facts, settings, task.seed, piece, validate, context.check)
-    train_time, staleness = _fit(training, context, is_trained=bool(task.checkpoint))
+    train_time, staleness = fit(training, context, is_trained=bool(task.checkpoint))
     if context.team.rank:
         return {}
 
@@ -102,45 +97,6 @@ def predict(spec: Document, context: TaskContext) -> Document:
     checkpoint = _stored_checkpoint(task.checkpoint, context)
     data = _dataset(task.dataset, checkpoint.relations, context)
     return answer(task.query, data, checkpoint, _budget(context), context.check).model_dump()
-
-
-def _fit(
-    training: Training, context: TaskContext, is_trained: bool
-) -> tuple[float, Staleness | None]:
-    """Train from the last checkpoint, if there is one. Gives the seconds over all leases."""
-    is_leader, started, seconds_before = not context.team.rank, time.perf_counter(), 0.0
-    tensors: dict[str, dict[str, torch.Tensor]] = {}
-    if is_leader and (saved := context.last_checkpoint()):
-        tensors, fields = unpack(saved)
-        training.restore(tensors, fields)
-        seconds_before = fields["seconds"]
-    elif is_leader and (is_trained or not training.steps):
-        training.review(0)  # Fine-tuning has to beat the weights that it starts from.
-
-    def seconds() -> float:
-        return seconds_before + time.perf_counter() - started
-
-    def offer(servers: Callable[[], dict[str, torch.Tensor]] = dict) -> None:
-        def state() -> bytes:
-            own, fields = training.state()
-            return pack(own | {"servers": servers()}, fields | {"seconds": seconds()})
-
-        context.offer_checkpoint(state)
-
-    if context.team.size == 1 or not training.steps:
-        training.run(offer)
-        return seconds(), None
-    plan = Plan(
-        steps=training.steps,
-        review_every=training.epoch_steps,
-        weight_decay=training.weight_decay,
-        decoupled=training.is_decoupled,
-    )
-    parameters = list(training.model.parameters())
-    team = TeamTraining(context.team, parameters, plan, context.check, tensors.get("servers"))
-    between = partial(offer, team.state)
-    team.train(training.batches.at, training.learn, training.rate, training.review, between)
-    return seconds(), team.staleness() if is_leader else None
 
 
 def _budget(context: TaskContext) -> int:

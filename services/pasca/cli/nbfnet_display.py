@@ -1,0 +1,113 @@
+"""The results of link prediction in the terminal."""
+
+from pathlib import Path
+
+from rich import box
+from rich.table import Table
+
+from pasca.cli import display
+from pasca.cli.inspection import plain
+from pasca.graph.names import counted
+from pasca.jobs.nbfnet.results import (
+    BEST_CHECKPOINT,
+    Evaluation,
+    Explanation,
+    Predictions,
+    SearchOutcome,
+    TrainOutcome,
+)
+from pasca.server.documents import Job
+
+
+def print_scores(job: Job, run: Path | None) -> None:
+    scores = Evaluation.model_validate(job.result)
+    splits = " and ".join(scores.splits).replace("_", "-")
+    where = " of the inference graph" * scores.inductive
+    _print_table(
+        f"Filtered ranks of {counted(scores.triples, f'{splits} triple')}{where}, both ways",
+        ["MRR", "Hits@1", "Hits@3", "Hits@10", "Mean rank"],
+        [
+            [
+                f"{scores.mrr:.3f} ±{scores.mrr_standard_error:.3f}",
+                *(
+                    f"{hits:.3f}"
+                    for hits in (scores.hits_at_1, scores.hits_at_3, scores.hits_at_10)
+                ),
+                f"{scores.mean_rank:,.1f}",
+            ]
+        ],
+    )
+
+
+def print_training(job: Job, run: Path | None) -> None:
+    print_scores(job, run)
+    model = TrainOutcome.model_validate(job.result).best
+    _say(
+        f"\nModel:      {model.architecture}; {model.parameters:,} weights",
+        f"Best epoch: {model.best_epoch} of {model.settings.epochs}, with a validation MRR of "
+        f"{model.val_score:.3f} ±{model.val_standard_error:.3f}",
+        f"Checkpoint: {_location(job, run, BEST_CHECKPOINT)}",
+    )
+
+
+def print_search(job: Job, run: Path | None) -> None:
+    outcome = SearchOutcome.model_validate(job.result)
+    failed = f" ({outcome.failed_trials} failed)" * bool(outcome.failed_trials)
+    _print_table(
+        f"The front, after {counted(outcome.trials, 'trial')}{failed}",
+        ["Val MRR", "Test MRR", "Query (ms)", "Architecture", "File"],
+        [
+            [
+                f"{model.val_score:.3f} ±{model.val_standard_error:.3f}",
+                "-" if model.test_score is None else f"{model.test_score:.3f}",
+                f"{model.latency_ms:,.2f}",
+                str(model.architecture).partition(", ")[2],
+                str(model.checkpoint),
+            ]
+            for model in outcome.front
+        ],
+    )
+    folder = f"{display.argument(run / 'jobs' / job.id)}/" if run else f"artifacts of job {job.id}"
+    _say(f"\nFiles: {folder}", f"Best:  {_location(job, run, BEST_CHECKPOINT)}")
+
+
+def print_predictions(result: Predictions, as_json: bool) -> None:
+    if as_json:
+        print(result.model_dump_json(indent=2))
+        return
+    _say(f"({result.head or '?'}, {result.relation}, {result.tail or '?'})")
+    for rank, found in enumerate(result.predictions, 1):
+        note = "  (known)" if found.known else f"  (in {found.split})" if found.split else ""
+        _say(f"{rank:>3}. {found.score:7.3f}  {found.entity}{note}")
+        for path in found.paths or ():
+            _say(f"{path.weight:21.3f}  {_walk(str(result.head or result.tail), path)}")
+        if found.paths == []:
+            _say(f"{'':16}No path within the model's reach leads to it.")
+
+
+def _walk(entity: str, path: Explanation) -> str:
+    steps = [entity]
+    for fact in path.facts:
+        is_forward = fact.head == entity
+        entity = fact.tail if is_forward else fact.head
+        steps += [f"-[{fact.relation}]->" if is_forward else f"<-[{fact.relation}]-", entity]
+    return " ".join(steps)
+
+
+def _location(job: Job, run: Path | None, name: str) -> str:
+    return display.argument(run / name) if run else f"the artifact {name} of job {job.id}"
+
+
+def _print_table(title: str, headings: list[str], rows: list[list[str]]) -> None:
+    table = Table(*headings, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        table.add_row(*row)
+    display.out.print(f"\n{title}", style="bold")
+    display.out.print(table)
+
+
+def _say(*lines: str) -> None:
+    for line in lines:
+        if line.startswith("\n"):
+            display.out.print()
+        display.out.print(plain(line.removeprefix("\n")), soft_wrap=True)

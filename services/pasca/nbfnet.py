@@ -1,0 +1,87 @@
+"""Link prediction from Python.
+
+Each function takes a folder of triples, and the options of its `pasca nbfnet` command in snake
+case. It raises InputError before anything starts, and JobFailedError if no result comes of it.
+"""
+
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+from pasca.errors import InputError, JobFailedError
+from pasca.graph.triples import KnowledgeGraph
+from pasca.graph.triples_options import TriplesOptions
+from pasca.graph.triples_reader import find_triples, read_triples
+from pasca.jobs import JOB_TYPES
+from pasca.jobs.nbfnet.predict import predict_here
+from pasca.jobs.nbfnet.results import Evaluation, Prediction, SearchOutcome, TrainOutcome
+from pasca.jobs.nbfnet.spec import PredictSpec
+from pasca.linkpred.checkpoint import read_checkpoint
+from pasca.local.placement import Placement
+from pasca.validation import checked
+
+__all__ = ["evaluate", "predict", "search", "train"]
+
+StrPath = str | os.PathLike[str]
+
+
+def train(graph: StrPath, **options: Any) -> TrainOutcome:
+    """The result's `best.checkpoint` is the path of the trained model."""
+    result, folder = _run("nbfnet_train", graph, options)
+    outcome = TrainOutcome.model_validate(result)
+    outcome.best.checkpoint = str(folder / str(outcome.best.checkpoint))
+    return outcome
+
+
+def search(graph: StrPath, **options: Any) -> SearchOutcome:
+    """Each model of the result has the path of its `checkpoint`."""
+    result, folder = _run("nbfnet_search", graph, options)
+    outcome = SearchOutcome.model_validate(result)
+    for model in (*outcome.front, outcome.best):
+        model.checkpoint = str(folder / str(model.checkpoint))
+    return outcome
+
+
+def evaluate(graph: StrPath, **options: Any) -> Evaluation:
+    return Evaluation.model_validate(_run("nbfnet_evaluate", graph, options)[0])
+
+
+def predict(graph: StrPath, **options: Any) -> list[Prediction]:
+    """Runs in this process, and starts no other."""
+    tables = checked(TriplesOptions, _taken(options, TriplesOptions.model_fields))
+    spec = checked(PredictSpec, _with_text_paths(options))
+    return predict_here(spec, _read(graph, tables), read_checkpoint(spec.checkpoint)).predictions
+
+
+def _run(job_type: str, graph: StrPath, options: dict[str, Any]) -> tuple[Any, Path]:
+    from pasca.local.run import Watcher, start_job
+
+    if "server" in options:
+        raise InputError("pasca.nbfnet runs on this machine; pasca.Client submits to a server.")
+    placement = checked(Placement, _taken(options, Placement.model_fields))
+    tables = checked(TriplesOptions, _taken(options, TriplesOptions.model_fields))
+    spec = checked(JOB_TYPES[job_type], _with_text_paths(options))
+    others = {
+        field: _read(path, tables) if kind == "triples" else read_checkpoint(path)
+        for field, (path, kind) in spec.other_datasets.items()
+    }
+    job, run = start_job(job_type, spec, _read(graph, tables), placement, Watcher(), others)
+    if job.state != "succeeded":
+        raise JobFailedError(job.error)
+    return job.result, run / "jobs" / job.id
+
+
+def _taken(options: dict[str, Any], names: dict[str, Any]) -> dict[str, Any]:
+    return {name: options.pop(name) for name in names if name in options}
+
+
+def _with_text_paths(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: os.fspath(v) if isinstance(v, os.PathLike) else v for name, v in options.items()}
+
+
+def _read(folder: StrPath, options: TriplesOptions) -> KnowledgeGraph:
+    graph = read_triples(find_triples(folder), options)
+    for doubt in graph.report.warnings:  # The caller never sees this graph's report.
+        warnings.warn(f"{folder}: {doubt}", stacklevel=2)
+    return graph
