@@ -73,8 +73,12 @@ class Client:
     ) -> Document:
         """Send a graph's tables, named as for `load_graph`, and return the data set."""
         from pasca.graph.load import find_files, graph_files
+        from pasca.graph.public import public_name
 
-        tables = find_files(graph_files(graph, nodes, edges, labels, features))
+        files = graph_files(graph, nodes, edges, labels, features)
+        if files.graph and not Path(files.graph).is_dir() and public_name(files.graph):
+            raise InputError(f"A server takes tables, and {graph} is a public data set's name.")
+        tables = find_files(files)
         return self._upload(tables, name or _name_of(graph or tables["edges"][0]), options)
 
     def upload_triples(

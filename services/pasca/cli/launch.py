@@ -128,9 +128,7 @@ def _run_on_server(
     with Client(placement.server) as client:
         if unused := sorted(placement.model_fields_set - {"server"}):
             flags = ", ".join(f"--{name.replace('_', '-')}" for name in unused)
-            display.print_warnings(
-                [f"The server decides where jobs run, so {flags} has no effect."]
-            )
+            display.print_warnings([f"The server decides where jobs run: {flags} has no effect."])
         try:
             dataset = source.upload(client)
             fields = spec.model_dump(mode="json", exclude_unset=True)

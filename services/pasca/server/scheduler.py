@@ -227,7 +227,7 @@ class Scheduler:
             log.info("task_started", job=lease.job_id, trial=row.key, worker=team[0].name)
 
     def _take_turns(self, now: float) -> None:
-        """While a job that could run holds no worker, ask the oldest leases to yield, one by one."""
+        """While a job that could run has no worker, ask the oldest leases to yield, one by one."""
         leases, members = list(self._leases.values()), self.members()
         overdue = [lease for lease in leases if now - lease.started_at > TURN_SECONDS]
         holding = {lease.task.job for lease in leases} | self._outages.keys()

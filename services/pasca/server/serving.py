@@ -37,9 +37,7 @@ def run_server(listening: Listening, options: PoolOptions, limits: Limits) -> No
             host = f"[{listening.host}]" if ":" in listening.host else listening.host
             url = f"{'https' if tls else 'http'}://{host}:{listener.getsockname()[1]}"
             log.info("listening", url=url, home=str(home.path))
-            with suppress(
-                KeyboardInterrupt
-            ):  # uvicorn raises the signal again once it has stopped.
+            with suppress(KeyboardInterrupt):  # uvicorn raises the signal again as it ends.
                 uvicorn.Server(config).run([listener])
 
 

@@ -29,7 +29,7 @@ class PoolOptions(Environment):
         None,
         ge=1,
         le=MAX_WORKERS,
-        description="Worker processes. Default: one a core up to 8, or all that --ray has room for.",
+        description="Worker processes. Default: one a core up to 8, or all that --ray can hold.",
     )
     worker_memory: ByteSize | None = Field(
         None, gt=0, description="What one worker may hold, such as 4GB. Default: its fair share."

@@ -5,9 +5,11 @@ import shutil
 import threading
 import time
 from functools import partial
+from importlib import import_module
 from typing import Self
 
 from pasca.errors import PascaError
+from pasca.jobs import JOB_TYPES
 from pasca.jobs.context import Progress, StoppedError
 from pasca.server.driver import Driver
 from pasca.server.home import Home
@@ -39,8 +41,12 @@ class Supervisor:
         ]
 
     def __enter__(self) -> Self:
-        for thread in self._threads:
-            thread.start()
+        keep_jobs, keep_pool = self._threads
+        keep_pool.start()
+        # Threads that import these at once can meet each other's half-made modules.
+        for module in (*(spec.runner for spec in JOB_TYPES.values()), "pasca.suggest.engine"):
+            import_module(module)
+        keep_jobs.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
