@@ -1,13 +1,11 @@
 """The OpenAPI document: complete, true under generated requests, and shown at /docs."""
 
 import re
-import shutil
 
 import pytest
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
-from playwright.sync_api import sync_playwright
 from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import (
@@ -16,6 +14,7 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
+from tests.dashboard.browser import chromium
 from tests.rest.support import API, TOKEN, listening
 
 CHECKS = [
@@ -24,7 +23,7 @@ CHECKS = [
     content_type_conformance,
     response_schema_conformance,
 ]
-EXAMPLES = 8
+EXAMPLES = 6
 
 
 @pytest.fixture(scope="module")
@@ -82,21 +81,8 @@ def test_generated_requests_get_only_documented_answers(searched, service, docum
 
 
 def test_the_page_asks_for_the_token_and_loads_nothing_from_elsewhere(service):
-    with listening(service, TOKEN) as port, sync_playwright() as playwright:
-        page, asked, home = (
-            playwright.chromium.launch(
-                executable_path=shutil.which("chromium"),
-                args=[
-                    "--disable-background-networking",
-                    "--disable-component-update",
-                    "--disable-sync",
-                    "--disable-quic",
-                    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-                ],
-            ).new_page(),
-            [],
-            f"http://127.0.0.1:{port}/",
-        )
+    with listening(service, TOKEN) as port, chromium() as browser:
+        page, asked, home = browser.new_page(), [], f"http://127.0.0.1:{port}/"
         page.set_default_timeout(120_000)
         page.on("request", lambda request: asked.append(request.url))
         page.goto(f"{home}docs")

@@ -113,7 +113,7 @@ def test_rows_for_stored_nodes_and_edges_change_only_that_answer(searched, bundl
 def test_rows_follow_renamed_columns_weights_and_lists(searched, tables, tmp_path):
     client, random = searched.client, np.random.default_rng(0)
     nodes = tables[0][["id", "label"]].rename(columns={"id": "Customer ID"})
-    nodes["vector"] = random.normal(size=(len(nodes), 3)).round(2).tolist()
+    nodes["1"] = random.normal(size=(len(nodes), 3)).round(2).tolist()
     nodes["tags"] = [[f"t{tag}" for tag in tags] for tags in random.integers(90, size=(400, 2))]
     edges = tables[1].rename(columns={"source": "from"}).assign(calls=3.0)
     options = {"id": "Customer ID", "source": "from", "weight": "calls"}
@@ -130,6 +130,18 @@ def test_rows_follow_renamed_columns_weights_and_lists(searched, tables, tmp_pat
     assert_same(answer, downloaded(client, model, tmp_path).predict(whole)[-1:])
     unweighted = {"nodes": rows(new), "edges": rows(links.drop(columns="calls"))}
     assert faulty_fields(client.post(route, json=unweighted)) == ["edges.0.calls"]
+
+
+def test_a_new_node_of_a_graph_without_features_scores_by_its_links(searched, tables, tmp_path):
+    client, nodes, edges = searched.client, tables[0][["id", "label"]], tables[1]
+    dataset = upload(client, nodes=csv(nodes), edges=csv(edges)).json()["id"]
+    job = finished(client, type="train", dataset=dataset, arch="sgc", settings={"epochs": 5})
+    model = job["result"]["best"]["id"]
+    new, link = pd.DataFrame({"id": ["a"]}), pd.DataFrame({"source": ["a"], "target": ["c00001"]})
+    whole = pasca.Graph.from_frames(pd.concat([nodes, new]), pd.concat([edges, link]))
+    question = {"nodes": rows(new), "edges": rows(link)}
+    answer = client.post(f"{API}/models/{model}/predict", json=question)
+    assert_same(answer, downloaded(client, model, tmp_path).predict(whole)[-1:])
 
 
 def test_a_bad_question_names_its_fault(searched, tables):

@@ -7,11 +7,12 @@ from anyio.to_thread import run_sync
 from fastapi import APIRouter, Request
 
 from pasca.linkpred.checkpoint import MAX_CHECKPOINT_BYTES
+from pasca.server.documents import DatasetInfo
 from pasca.server.rest import imports
 from pasca.server.rest.dependencies import DatasetId, Page, Paging, TheService
 from pasca.server.rest.problems import BODY_STATUSES, problems
 from pasca.server.rest.uploads import Upload, receiving
-from pasca.server.service import DatasetInfo, Service
+from pasca.server.service import Service
 
 IMPORTS_AT_ONCE = 2
 MAX_FILES_PER_TABLE = 1000

@@ -18,10 +18,11 @@ from pasca.graph.triples import KnowledgeGraph
 from pasca.graph.triples_options import SPLITS, TriplesOptions
 from pasca.graph.triples_reader import read_triples
 from pasca.linkpred.checkpoint import Checkpoint
+from pasca.server.documents import DatasetInfo
 from pasca.server.rest.bodies import parse_json
 from pasca.server.rest.problems import FieldError, field_error
 from pasca.server.rest.uploads import Upload
-from pasca.server.service import DatasetInfo, Service
+from pasca.server.service import Service
 
 MAX_NAME = 200
 Options = TypeVar("Options", bound=BaseModel)

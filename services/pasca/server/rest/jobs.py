@@ -10,11 +10,10 @@ from pydantic import BaseModel, ConfigDict, Field, create_model
 from pasca.jobs import JOB_TYPES
 from pasca.jobs.context import DatasetKind, JobSpec, State
 from pasca.jobs.training.spec import MAX_TRIALS
+from pasca.server.documents import JobStatus, WorkerStatus
 from pasca.server.rest.bodies import JsonRoute
 from pasca.server.rest.dependencies import API, JobId, Page, Paging, TheService
 from pasca.server.rest.problems import BODY_STATUSES, problems
-from pasca.server.roster import WorkerStatus
-from pasca.server.service import JobStatus
 
 _DATASET = "cf5efed0428540a8"
 _EXAMPLES: dict[str, Any] = {

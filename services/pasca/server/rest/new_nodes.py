@@ -32,7 +32,7 @@ def with_rows(
     warnings += [doubt for doubt in added.report.warnings if doubt.startswith("Column ")]
     # The import adds each stored node that an edge names, after the nodes that have rows.
     listed, linked = np.split(added.file_order, [len(nodes)])
-    places = positions(added.ids, stored.ids).astype(np.int64)
+    places = places_in(stored, added.ids)
     if len(strangers := linked[places[linked] < 0]):
         unknown = some(added.ids.take(strangers))
         raise FieldError(["edges"], f"names ids that are neither stored nor in `nodes`: {unknown}")
@@ -60,25 +60,32 @@ def with_rows(
     )
 
 
+def places_in(graph: Graph, ids: pa.Array) -> np.ndarray:
+    """Each id's node, or -1. Only these few ids are hashed, and not all of the graph's."""
+    found = np.flatnonzero(positions(graph.ids, ids) >= 0)
+    return np.append(found, -1)[positions(ids, graph.ids.take(found))]
+
+
 def _imported(stored: Graph, nodes: Sequence[Row], edges: Sequence[Row]) -> Graph:
     """The rows alone, read as a file of them would be, under the stored graph's encoders."""
     given = stored.options
     ends = {"source": given.source, "target": given.target}
-    ends |= {"weight": given.weight} if stored.weighted else {}
+    if stored.weighted:
+        is_sum = not isinstance(given.weight, str) or "," in given.weight
+        ends["weight"] = "weight" if is_sum else str(given.weight)
     edge_frame = _frame("edges", edges, ends, ())
-    options = ImportOptions(unknown_nodes="add", decimal=given.decimal, date_order=given.date_order)
+    options = ImportOptions(
+        id=given.id, unknown_nodes="add", decimal=given.decimal, date_order=given.date_order
+    )
     if not nodes:
         return from_frames(None, edge_frame, options)
     columns = [encoder.name for encoder in stored.encoding.columns]
     node_frame = _frame("nodes", nodes, {"id": given.id}, columns)
-    # By position, since a feature may be called id where the ids are called something else.
-    return from_frames(
-        node_frame, edge_frame, options.model_copy(update={"id": "1"}), stored.encoding
-    )
+    return from_frames(node_frame, edge_frame, options, stored.encoding)
 
 
 def _frame(
-    table: str, rows: Sequence[Row], required: dict[str, str], optional: Sequence[str]
+    table: str, rows: Sequence[Row], required: dict[str, str], features: Sequence[str]
 ) -> pd.DataFrame:
     """`required` maps a usual column name to the stored tables' own. A row may use either."""
     keyed = [{name_key(name): cell for name, cell in row.items()} for row in rows]
@@ -89,11 +96,14 @@ def _frame(
             if not isinstance(cell, str | int | float) or not str(cell).strip():
                 complaint = "is missing" if cell is None else "should be text or a number"
                 raise FieldError([table, number, own], complaint)
-        columns[own if table == "nodes" else usual] = [_as_text(cell) for cell in cells]
-    for name in optional:
-        if not any(name_key(name) in row for row in keyed):
+        columns[own if table == "nodes" else usual] = (
+            cells if usual == "weight" else list(map(_as_text, cells))
+        )
+    for name in features:
+        key = name_key(name)
+        if not any(key in row for row in keyed):
             raise FieldError([table, 0, name], "is missing: the model needs it, if only as null")
-        columns[name] = [row.get(name_key(name)) for row in keyed]
+        columns[name] = [row.get(key) for row in keyed]
     return pd.DataFrame(columns, dtype=object)
 
 

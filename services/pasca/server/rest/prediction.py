@@ -19,9 +19,8 @@ from pasca.errors import UnavailableError
 from pasca.graph.graph import Graph
 from pasca.graph.matrix import bytes_of
 from pasca.graph.names import shown, some
-from pasca.graph.values import positions
 from pasca.server.rest.dependencies import Page, PageRequest
-from pasca.server.rest.new_nodes import Row, with_rows
+from pasca.server.rest.new_nodes import Row, places_in, with_rows
 from pasca.server.rest.problems import FieldError
 from pasca.server.service import Service
 from pasca_kernels.panels import MAX_PANEL
@@ -70,11 +69,13 @@ class _Scores:
 
 def memory_needed(manifest: Manifest, graph: Graph, question: Question) -> int:
     """An upper estimate of the bytes that scoring holds at once, beside the stored graph."""
-    design, width = manifest.record.design, manifest.encoding.width
+    design, width = manifest.record.design, manifest.width
     nodes = len(graph.ids) + len(question.nodes)
     entries = graph.adjacency.nnz + 2 * len(question.edges) + nodes
     features = bytes_of(graph.features) if sp.issparse(graph.features) else 4 * nodes * width
-    is_copied = bool(question.nodes) or graph.encoding != manifest.encoding
+    if manifest.structure:
+        features += 8 * nodes * manifest.structure.dimension
+    is_copied = question.nodes or manifest.structure or graph.encoding != manifest.encoding
     # Up to four hops of the first layer's product, of a slice of features, and of the scores.
     columns = design.settings.hidden_size + min(width, MAX_PANEL) + len(manifest.classes)
     cells = len(question.nodes) * (len(manifest.encoding.columns) + width)
@@ -175,7 +176,7 @@ def _page(
 
 
 def _places(ids: list[str], graph: Graph) -> np.ndarray:
-    places = positions(pa.array(ids, graph.ids.type), graph.ids)
+    places = places_in(graph, pa.array(ids, graph.ids.type))
     if unknown := [node for node, place in zip(ids, places, strict=True) if place < 0]:
         raise FieldError(["ids"], f"names nodes that the graph lacks: {some(unknown)}")
     return places
