@@ -3,7 +3,7 @@
 import csv
 import io
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, count, islice
@@ -15,7 +15,7 @@ from duckdb import DuckDBPyConnection
 
 from pasca.errors import InputError
 from pasca.graph import limits
-from pasca.graph.delimited import find_layout
+from pasca.graph.delimited import DELIMITERS
 from pasca.graph.names import is_position, name_key, shown, some
 from pasca.graph.options import ImportOptions
 from pasca.graph.sources import Sources
@@ -65,7 +65,9 @@ class TripleSources(Sources):
     def _delimited(self, path: Path, role: str, text: io.TextIOBase) -> Part:
         lines = self._lines(path, text)
         sample = list(islice(lines, self.reading.skip_rows + _SAMPLE_LINES))
-        delimiter = find_layout(sample, (), 0, False, str(path)).delimiter
+        if not "".join(sample).strip():
+            raise InputError(f"{path} is empty.")
+        delimiter = max(DELIMITERS, key=partial(self._fit_of, sample))
         top = list(_rows(sample, 0, delimiter, None))
         header = next((row for row in top if self._named(row[1])), None)
         # A title is shorter than the header. A row as wide, further up, is a triple.
@@ -73,12 +75,9 @@ class TripleSources(Sources):
             start, width, places = header[0], len(header[1]), self._named(header[1])
         else:
             start = self.reading.skip_rows
-            rows = [cells for line, cells in top if line > start]
-            if not rows:
-                raise InputError(f"{path} has no triples after --skip-rows.")
-            typical = sorted(rows, key=len)[len(rows) // 2]
-            places = self._by_position(next(row for row in rows if len(row) == len(typical)), path)
-            width = len(typical)
+            if not (typical := _typical([row for row in top if row[0] > start])):
+                raise InputError(f"{path} has no triples{' after --skip-rows' * bool(start)}.")
+            width, places = len(typical), self._by_position(typical, path)
         codes: dict[str, int] = defaultdict(count().__next__)
         coded = array("i")
         for line, cells in _rows(chain(sample, lines), start, delimiter, path):
@@ -92,6 +91,13 @@ class TripleSources(Sources):
         part = self.frame(role, pa.table(columns, _ROLES)).parts[0]
         part.delimited = True
         return part
+
+    def _fit_of(self, sample: list[str], delimiter: str) -> tuple[bool, ...]:
+        """Names hold spaces, so those part cells only where nothing else does."""
+        rows = list(_rows(sample, 0, delimiter, None))
+        width, has_header = len(_typical(rows)), any(self._named(cells) for _, cells in rows)
+        is_sure = delimiter != " "
+        return is_sure and has_header, is_sure and width >= 2, width >= 3
 
     def _lines(self, path: Path, text: io.TextIOBase) -> Iterator[str]:
         for number, line in enumerate(iter(partial(text.readline, limits.MAX_LINE_BYTES), ""), 1):
@@ -146,6 +152,13 @@ def _rows(lines: Iterable[str], skip: int, delimiter: str, path: Path | None) ->
             cells.pop()
         if cells:
             yield number, cells
+
+
+def _typical(rows: list[_Row]) -> list[str]:
+    """The first row of the commonest width."""
+    widths = Counter(len(cells) for _, cells in rows)
+    width = max(widths, key=lambda width: (widths[width], width == 3), default=0)
+    return next((cells for _, cells in rows if len(cells) == width), [])
 
 
 def _bad_row(

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 
 from pasca.errors import InputError
 from pasca.graph.database import connect
-from pasca.graph.names import counted, some
+from pasca.graph.names import counted, name_key, some
 from pasca.graph.sources import TABLE_SUFFIXES, format_suffix
 from pasca.graph.triples import MAX_ENTITIES, MAX_RELATIONS, KnowledgeGraph, Triples, TriplesReport
 from pasca.graph.triples_files import TripleSources
@@ -93,7 +94,7 @@ def read_triples(
         test=len(keys["test"]),
         max_degree=int(np.bincount(splits["train"][:, ::2].ravel()).max()),
         notes=notes,
-        warnings=[*warnings, *_doubts(splits, keys, len(entities), len(relations))],
+        warnings=[*warnings, *_doubts(splits, keys, len(entities), relations.to_pylist())],
     )
     return KnowledgeGraph(entities, tuple(relations.to_pylist()), splits, report)
 
@@ -112,7 +113,7 @@ def _doubts(
     splits: Mapping[Split, Triples],
     keys: Mapping[Split, np.ndarray],
     entities: int,
-    relations: int,
+    relations: list[str],
 ) -> Iterator[str]:
     for split in SPLITS[1:]:
         total = len(keys[split])
@@ -128,8 +129,11 @@ def _doubts(
                 f"Of the {total:,} {split} triples, {unlinked:,} have an entity or a relation that "
                 "no train triple has, so no path leads to their answers."
             )
-    if relations > max(entities, 10):
+    spellings = Counter(map(name_key, relations))
+    if alike := [name for name in relations if spellings[name_key(name)] > 1]:
+        yield f"The relations {some(alike, 4)} are spelled almost alike, but count as different."
+    if len(relations) > max(entities, 10):
         yield (
-            f"There are more relations ({relations:,}) than entities ({entities:,}): if the "
+            f"There are more relations ({len(relations):,}) than entities ({entities:,}): if the "
             "columns are head, tail, relation, pass --columns 1,3,2."
         )
