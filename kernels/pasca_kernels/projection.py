@@ -67,7 +67,7 @@ def normalise_rows(indptr: Array, values: Array, shares: Array, sums: Array) -> 
             total += values[edge]
         sums[row] = total
         for edge in range(uint64(indptr[row]), uint64(indptr[row + 1])):
-            shares[edge] = values[edge] / total
+            shares[edge] = values[edge] / total if total else 0
 
 
 @njit(cache=True, nogil=True, parallel=True)

@@ -100,7 +100,6 @@ def test_joined_files_report_their_matches(write):
         (NODES.replace("leave", "stay"), "only one class"),
         (NODES.replace(",val,", ",test,"), "no labelled validation nodes"),
         (NODES.replace(",train,", ",,"), "no labelled training nodes"),
-        ("id,label\na,x\nb,x\nc,y\nd,y\ne,y\n", "no features"),
     ],
 )
 def test_a_graph_that_cannot_train_still_loads(load, nodes, message):

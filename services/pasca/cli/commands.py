@@ -86,7 +86,8 @@ def train(
 
         manifest = read_bundle(model)[0]
         design = {"arch": manifest.record.architecture, "settings": dict(manifest.record.settings)}
-        options = {"metric": manifest.metric} | design | options
+        structural = manifest.structure.dimension if manifest.structure else None
+        options = {"metric": manifest.metric, "structural_features": structural} | design | options
         reading = dict(manifest.options) | reading
     spec, placement = checked(TrainSpec, options), checked(Placement, where)
     source = GraphSource.given(graph, files, reading | {"seed": spec.seed})
@@ -150,24 +151,13 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Predict every node's class. Tables are read as they were for training."""
+    from pasca.deliver.destination import check_destination
     from pasca.deliver.model import load_model
     from pasca.deliver.tables import write_table
 
     loaded, sources = load_model(model), checked(GraphFiles, files | {"graph": graph})
-    _check_destination(to, sources)
+    check_destination(to, sources, "Predictions")
     tables = loaded.read(sources, reading)
     display.print_warnings(tables.report.warnings)
     write_table(loaded.predict(tables), to)
     display.print_predictions(tables.report.nodes, to, as_json)
-
-
-def _check_destination(to: Path, sources: GraphFiles) -> None:
-    from pasca.graph.load import find_files
-
-    if to.suffix.lower() in (".xlsx", ".xls", ".json", ".jsonl", ".tsv", ".gz"):
-        raise InputError(f"Predictions are written as .csv or .parquet, not as {to.suffix}.")
-    is_public = sources.graph is not None and not Path(sources.graph).expanduser().exists()
-    if to.expanduser().exists() and not is_public:
-        tables = (path for paths in find_files(sources).values() for path in paths)
-        if any(map(to.expanduser().samefile, tables)):
-            raise InputError(f"{to} is one of the graph's own tables: give --to another name.")

@@ -57,6 +57,11 @@ def argument(path: Path) -> str:
 
 def print_job(job: "Job", run: Path | None) -> None:
     """A job that has succeeded, in a run or on a server."""
+    if job.type == "fastrp":
+        from pasca.cli.fastrp import print_embedding
+
+        print_embedding(job, run)
+        return
     if job.type not in ("search", "train"):
         out.print_json(data=job.result, highlight=False)
         return

@@ -1,7 +1,8 @@
 """The model bundle: a folder holding `model.json` and `weights.safetensors`.
 
-Every later release must open version 1. A field added to `Manifest`, or to a model inside it, needs
-a default that keeps the old meaning; any other change needs a new version.
+Every later release must open every version. A field added to `Manifest`, or to a model inside it,
+needs a default that keeps the old meaning. A bundle has the lowest version that describes it, so
+that older releases open what they can read rightly.
 """
 
 import hashlib
@@ -13,6 +14,7 @@ from typing import Any, Final, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from pasca.deliver.files import DRAFT_PREFIX, draft_in, refusing_unwritable, replacing
+from pasca.embedding.recipe import Recipe
 from pasca.errors import InputError
 from pasca.graph.encoding import FeatureEncoding
 from pasca.graph.graph import Graph
@@ -22,7 +24,7 @@ from pasca.sgap.metrics import Metric
 from pasca.sgap.records import ModelRecord, Outcome
 
 FORMAT: Final = "pasca-model"
-FORMAT_VERSION: Final = 1
+FORMAT_VERSION: Final = 2
 MANIFEST_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
 
@@ -33,14 +35,21 @@ class Manifest(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     format: Literal["pasca-model"] = FORMAT
-    format_version: Literal[1] = FORMAT_VERSION
+    format_version: Literal[1, 2] = 1
     record: ModelRecord
     metric: Metric
     positive: str | None
     classes: tuple[str, ...] = Field(min_length=1, description="In the order of the outputs.")
     options: ImportOptions
     encoding: FeatureEncoding
+    # The FastRP embedding whose columns follow the encoded ones.
+    structure: Recipe | None = None
     weights_sha256: str
+
+    @property
+    def width(self) -> int:
+        """How many features the network reads."""
+        return self.encoding.width + (self.structure.dimension if self.structure else 0)
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -54,13 +63,16 @@ class Manifest(BaseModel):
 
 def make_manifest(record: ModelRecord, outcome: Outcome, graph: Graph, weights: bytes) -> Manifest:
     """`weights` is the network's state, as `safetensors.torch.save` gives it."""
+    needs_version_2 = outcome.structure is not None or not isinstance(graph.options.weight, str)
     return Manifest(
+        format_version=2 if needs_version_2 else 1,
         record=record,
         metric=outcome.metric,
         positive=outcome.positive,
         classes=graph.classes[: graph.trained_classes],
         options=graph.options,
         encoding=graph.encoding,
+        structure=outcome.structure,
         weights_sha256=_checksum(weights),
     )
 

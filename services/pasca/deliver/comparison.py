@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from pasca.graph.names import counted
 from pasca.sgap.records import ModelRecord, SearchOutcome, SeedSummary
 
 
@@ -51,6 +52,12 @@ def judge(outcome: SearchOutcome) -> Verdict:
 
     Only validation scores count, and a gap within the deviations between seeds is no gap.
     """
+    if outcome.structure:
+        return Verdict(
+            "Every model here reads the edges.",
+            f"Each got {counted(outcome.structure.dimension, 'structural feature')} from FastRP, "
+            "and so did the baselines. So this search does not show how much the graph helps.",
+        )
     ranked = sorted(contenders(outcome), key=lambda contender: -contender.scores.val_score)
     using = next((each.scores for each in ranked if each.uses_graph), None)
     without = next((each.scores for each in ranked if not each.uses_graph), None)

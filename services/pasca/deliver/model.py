@@ -16,6 +16,7 @@ import torch
 from safetensors import SafetensorError
 
 from pasca.deliver.bundle import Manifest, read_bundle
+from pasca.embedding.structure import with_structure
 from pasca.errors import InputError
 from pasca.graph.graph import Graph
 from pasca.graph.load import read_graph
@@ -61,8 +62,11 @@ class Model:
     def probabilities(self, graph: Graph) -> np.ndarray:
         """[nodes, classes], in the order of `graph.ids`."""
         if graph not in self._inputs:
-            features = features_on(graph.features_for(self.manifest.encoding), self._device)
-            self._inputs[graph] = features, _operators(graph.adjacency, self._device)
+            features = graph.features_for(self.manifest.encoding)
+            if self.manifest.structure:
+                features = with_structure(features, graph, self.manifest.structure)
+            operators = _operators(graph.adjacency, self._device)
+            self._inputs[graph] = features_on(features, self._device), operators
         scores = inference.predict(self._design, self._network, *self._inputs[graph])
         return np.ascontiguousarray(scores.numpy(force=True))
 
@@ -119,7 +123,7 @@ def _operators(adjacency: sp.csr_array, device: torch.device) -> Operators:
 
 def _restored(manifest: Manifest, weights: bytes) -> Network:
     try:
-        network = Network(manifest.record.design, manifest.encoding.width, len(manifest.classes))
+        network = Network(manifest.record.design, manifest.width, len(manifest.classes))
         network.load_state_dict(safetensors.torch.load(weights))
     except (SafetensorError, RuntimeError):
         raise InputError(

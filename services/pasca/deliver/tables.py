@@ -2,6 +2,8 @@
 
 import csv
 import io
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -26,21 +28,37 @@ def write_table(table: "pd.DataFrame | pa.Table", path: Path | str) -> None:
 
     In CSV, text that a spreadsheet would run as a formula gets an apostrophe in front.
     """
-    path = Path(path).expanduser()
     if not isinstance(table, pa.Table):
         table = pa.Table.from_pandas(table, preserve_index=False)
-    with replacing(path) as file:
-        if path.suffix.lower() == ".parquet":
-            pyarrow.parquet.write_table(table, file)
+    write_parts([table], Path(path))
+
+
+def write_parts(parts: Iterable[pa.Table], path: Path) -> None:
+    """Like `write_table`, for a table that comes a few rows at a time."""
+    parts = iter(parts)
+    first = next(parts)
+    with replacing(path.expanduser()) as file:
+        if is_parquet(path):
+            with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
+                for part in chain([first], parts):
+                    writer.write_table(part)
         else:
-            _write_csv(table, file)
+            _write_header(first.column_names, file)
+            for part in chain([first], parts):
+                _write_rows(part, file)
 
 
-def _write_csv(table: pa.Table, file: BinaryIO) -> None:
+def is_parquet(path: Path) -> bool:
+    return path.suffix.lower() == ".parquet"
+
+
+def _write_header(names: list[str], file: BinaryIO) -> None:
     header = io.StringIO()
-    csv.writer(header).writerow(_defused(pa.array(table.column_names, pa.string())).to_pylist())
+    csv.writer(header).writerow(_defused(pa.array(names, pa.string())).to_pylist())
     file.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
 
+
+def _write_rows(table: pa.Table, file: BinaryIO) -> None:
     columns, quoted = [], False
     for column in table.columns:
         if _is_text(column.type):

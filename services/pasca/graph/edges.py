@@ -1,6 +1,7 @@
 """Reading the edges table, and turning its ids into node numbers inside DuckDB."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -8,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pasca.errors import InputError
-from pasca.graph.limits import BYTES_PER_EDGE, MAX_EDGES, require_memory
+from pasca.graph.limits import BYTES_PER_CELL, BYTES_PER_EDGE, MAX_EDGES, require_memory
 from pasca.graph.names import counted, is_position, name_key, shown, some, sql_text
 from pasca.graph.nodes import parse_filters
 from pasca.graph.options import ImportOptions
@@ -49,14 +50,11 @@ class EdgeReader:
             raise InputError(f"--source and --target both name column {shown(self._source)}.")
         for end in (self._source, self._target):
             table.require_exact_ids(end)
-        self._weight = table.find(options.weight)
-        if options.weight != "weight":
-            self._weight = table.require(options.weight, "--weight")
-        elif any(name_key(name) == "weight" for name in options.ignore):
-            self._weight = None
+        self._weights = _weight_columns(table, options)
         if table.rows > MAX_EDGES:
             raise InputError(f"There are {table.rows:,} edges, and the limit is {MAX_EDGES:,}.")
-        require_memory(table.rows * BYTES_PER_EDGE, f"about {table.rows:,} edges")
+        row_bytes = BYTES_PER_EDGE + BYTES_PER_CELL * len(list(self._weights)[1:])
+        require_memory(table.rows * row_bytes, f"about {table.rows:,} edges")
 
         filters = parse_filters(table, options.keep_edges, "--keep-edges", optional=predicting)
         self._filtered = list(filters)
@@ -66,7 +64,7 @@ class EdgeReader:
             f"coalesce(k{place}, '') IN ({', '.join(map(sql_text, values))})"
             for place, values in enumerate(filters.values())
         ]
-        select = table.select(texts, {"weight": self._weight} if self._weight else None)
+        select = table.select(texts, self._weights)
         self._query = f"SELECT * FROM ({select}) WHERE {' AND '.join(conditions) or 'true'}"
 
     def endpoints(self) -> pa.Array:
@@ -114,7 +112,7 @@ class EdgeReader:
             for end in ("source", "target")
         )
         read = self._table.fetch(
-            f"SELECT {ends}{', weight' if self._weight else ''} FROM ({self._query})"
+            f"SELECT {', '.join([ends, *self._weights])} FROM ({self._query})"
             " LEFT JOIN ids sources ON source = sources.id"
             " LEFT JOIN ids targets ON target = targets.id"
         )
@@ -133,11 +131,11 @@ class EdgeReader:
             seen = f"SELECT DISTINCT cell FROM ({self._table.select({'cell': name})}) ORDER BY 1"
             values = some(self._table.fetch(f"{seen} LIMIT 7")["cell"], 6)
             raise InputError(f"--keep-edges keeps no edge: column {shown(name)} holds {values}.")
-        weights = self._weights(read["weight"].combine_chunks()) if self._weight else None
-        return EdgeList(sources, targets, weights)
+        weights = (self._parse_weights(name, read[alias]) for alias, name in self._weights.items())
+        return EdgeList(sources, targets, reduce(np.add, weights) if self._weights else None)
 
-    def _weights(self, cells: pa.Array) -> NDArray[np.float64]:
-        name = str(self._weight)
+    def _parse_weights(self, name: str, column: pa.ChunkedArray) -> NDArray[np.float64]:
+        cells = column.combine_chunks()
         if not (is_text(cells) or is_numeric(cells)):
             raise InputError(f"The weights in column {shown(name)} must be single numbers.")
         parsed = parse_numbers(cells, name, self._options.decimal)
@@ -196,6 +194,19 @@ class EdgeReader:
         if _matching(_loosely(wanted), _loosely(ids)) > 0.8:
             return "ids are compared as text, so make their case, zeros and spaces agree, or "
         return ""
+
+
+def _weight_columns(table: Table, options: ImportOptions) -> dict[str, str]:
+    """By alias. They are sorted, since floats add up differently in another order."""
+    if options.weight == "weight":
+        is_ignored = any(name_key(name) == "weight" for name in options.ignore)
+        return {"w0": name} if (name := table.find("weight")) and not is_ignored else {}
+    given = [options.weight] if isinstance(options.weight, str) else options.weight
+    references = (
+        part for item in given for part in ([item] if table.find(item) else item.split(","))
+    )
+    names = {table.require(reference.strip(), "--weight") for reference in references}
+    return {f"w{place}": name for place, name in enumerate(sorted(names, key=name_key))}
 
 
 def _matching(cells: pa.Array, ids: pa.Array) -> float:

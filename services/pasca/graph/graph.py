@@ -89,11 +89,6 @@ class Graph:
             raise InputError(
                 f"The training and validation nodes have only one class, {shown(self.classes[0])}."
             )
-        if not self.features.shape[1]:
-            raise InputError(
-                "The graph has no features: add columns to the nodes table or a file with "
-                "--features (pasca inspect shows any that were left out)."
-            )
 
     # The readers build Graphs, so these import them late.
 

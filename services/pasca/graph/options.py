@@ -39,7 +39,9 @@ class ImportOptions(BaseModel):
     ignore: tuple[str, ...] = Field(default=(), description="A column to leave out. Repeatable.")
     source: str = Field(default="source", description="The column of each edge's first node.")
     target: str = Field(default="target", description="The column of each edge's second node.")
-    weight: str = Field(default="weight", description="The column of edge weights.")
+    weight: str | tuple[str, ...] = Field(
+        default="weight", description="The column of edge weights. Repeatable: they add up."
+    )
     column: tuple[str, ...] = Field(
         default=(),
         description=f"NAME=TYPE: read a feature as one of {', '.join(COLUMN_TYPES)}. Repeatable.",
@@ -91,6 +93,14 @@ class ImportOptions(BaseModel):
                 for value in (values if isinstance(values, list | tuple) else [values])
             )
         return (given,) if isinstance(given, str | int) else given
+
+    @field_validator("weight")
+    @classmethod
+    def _one_as_text(cls, names: str | tuple[str, ...]) -> str | tuple[str, ...]:
+        """So one column is stored as every release reads it."""
+        if not names and not isinstance(names, str):
+            raise ValueError("it should name a column")
+        return names[0] if isinstance(names, tuple) and len(names) == 1 else names
 
     @field_validator("column")
     @classmethod

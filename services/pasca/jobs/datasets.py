@@ -16,6 +16,7 @@ from pasca.graph import storage, triples
 from pasca.graph.graph import Graph
 from pasca.jobs.context import DatasetKind
 from pasca.jobs.derived import GraphArrays
+from pasca.jobs.embedded import Views
 from pasca.linkpred import checkpoint
 
 _CSR_PARTS = ("data", "indices", "indptr")
@@ -89,6 +90,7 @@ class Datasets:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.open = lru_cache(_MOST_OPEN)(self._open)
+        self._views = Views(self.graph, graph_arrays)
 
     def save(self, data: object) -> str:
         return FORMATS[_kind_of(data)].save(data, self.folder)
@@ -114,6 +116,8 @@ class Datasets:
         return graph
 
     def arrays(self, dataset: str) -> Mapping[str, np.ndarray]:
+        if "/" in dataset:
+            return self._views.open(dataset)
         return FORMATS[self.kind(dataset)].arrays(self.open(dataset))
 
     def _open(self, dataset: str) -> Any:

@@ -1,63 +1,36 @@
-"""Views of a graph that the server derives on demand, and that workers read like a data set.
+"""Arrays of a graph that are worked out when a worker first asks for them."""
 
-A view is named `DATASET/KIND/ARGUMENT`, so its keys in the message store go with the data set's.
-"""
-
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+import threading
+from weakref import WeakKeyDictionary
 
 import numpy as np
-import scipy.sparse as sp
 
-from pasca.embedding.recipe import Recipe
 from pasca.graph.graph import TEST, VAL, Graph
 
-Arrays = Mapping[str, np.ndarray]
+_triangles: WeakKeyDictionary[Graph, dict[str, np.ndarray]] = WeakKeyDictionary()
+_counting = threading.Lock()
 
 
-def structure_view(dataset: str, recipe: Recipe, inductive: bool) -> str:
-    """The graph with structural features after its own."""
-    return f"{dataset}/{'structure-inductive' if inductive else 'structure'}/{recipe.dimension}"
+class GraphArrays(dict[str, np.ndarray]):
+    """Adds `features:A:B`, a run of columns, and the edges' `triangles` or `triangles.training`."""
 
-
-def start_view(dataset: str, recipe: Recipe) -> str:
-    """The graph with the arrays of an embedding's `Start`."""
-    return f"{dataset}/start/{recipe.model_dump_json()}"
-
-
-class View(dict[str, np.ndarray]):
-    """Its own arrays, and else those of a graph, or with `training_` in front of another's."""
-
-    def __init__(self, own: Arrays, whole: Arrays, training: Arrays | None = None) -> None:
-        super().__init__(own)
-        self._whole, self._training = whole, training
+    def __init__(self, graph: Graph, arrays: dict[str, np.ndarray]) -> None:
+        super().__init__(arrays)
+        self._graph = graph
 
     def __missing__(self, name: str) -> np.ndarray:
-        if self._training is not None and name.startswith("training_"):
-            return self._training[name.removeprefix("training_")]
-        return self._whole[name]
+        if name.startswith("features:"):
+            _, start, stop = name.split(":")
+            return self["features"][:, int(start) : int(stop)]
+        if name not in ("triangles", "triangles.training"):
+            raise KeyError(name)
+        from pasca.sgap.operators import edge_triangles, without_nodes
 
-
-def derive(graph: Graph, view: str, arrays_of: Callable[[Graph], Arrays]) -> View:
-    """`view` is a view's name without the data set's."""
-    # These import torch, which a server that only stores graphs need not wait for.
-    from pasca.embedding.fastrp import start_of, transitions
-    from pasca.embedding.structure import with_structure
-    from pasca.sgap.operators import without_nodes
-
-    kind, _, argument = view.partition("/")
-    if kind == "start":
-        recipe = Recipe.model_validate_json(argument)
-        start = start_of(graph, recipe, transitions(graph.adjacency)[1])
-        own = {"hashes": start.hashes, "scales": start.scales, "projected": start.projected}
-        return View(own | {"noise": np.array([start.noise])}, arrays_of(graph))
-
-    recipe = Recipe.structural(int(argument))
-    features = with_structure(graph.features, graph, recipe)
-    whole = arrays_of(replace(graph, features=features))
-    if kind == "structure":
-        return View({}, whole)
-    cut = replace(graph, adjacency=without_nodes(graph.adjacency, np.isin(graph.split, (VAL, TEST))))
-    apart = with_structure(graph.features, cut, recipe, is_sparse=sp.issparse(features))
-    sizes = np.append(whole["sizes"], 1)
-    return View({"sizes": sizes}, whole, arrays_of(replace(cut, features=apart)))
+        with _counting:
+            counts = _triangles.setdefault(self._graph, {})
+            if name not in counts:
+                adjacency = self._graph.adjacency
+                if name == "triangles.training":
+                    adjacency = without_nodes(adjacency, np.isin(self._graph.split, (VAL, TEST)))
+                counts[name] = edge_triangles(adjacency)
+            return counts[name]

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 import scipy.sparse as sp
 
+from pasca.embedding.recipe import STRUCTURAL_DIMENSION, Recipe
 from pasca.errors import InputError
 from pasca.graph.graph import TRAIN, VAL, Graph
 from pasca.graph.names import shown, some
@@ -23,6 +24,7 @@ class Goal:
     positive: int | None
     unbalanced: bool
     settings: Settings
+    structure: Recipe | None
 
     @classmethod
     def of(cls, spec: TrainingSpec, graph: Graph) -> Self:
@@ -40,9 +42,21 @@ class Goal:
                 f"Every validation node has the class {shown(graph.classes[val_labels[0]])}, so "
                 f"{metric} is undefined: change the split, or use --metric accuracy."
             )
-        return cls(
-            metric, positive, bool(is_rare.any()), usual_settings(sp.issparse(graph.features))
+        settings = usual_settings(sp.issparse(graph.features))
+        structure = _structure(spec.structural_features, graph)
+        return cls(metric, positive, bool(is_rare.any()), settings, structure)
+
+
+def _structure(dimension: int | None, graph: Graph) -> Recipe | None:
+    has_features = graph.features.shape[1] > 0
+    if not has_features and (dimension == 0 or not graph.adjacency.nnz):
+        lack = "--structural-features is 0" if dimension == 0 else "no edges to make some from"
+        raise InputError(
+            f"The graph has no features, and {lack}: add columns to the nodes table or a file "
+            "with --features (pasca inspect shows any that were left out)."
         )
+    dimension = dimension or (0 if has_features else STRUCTURAL_DIMENSION)
+    return Recipe.structural(dimension) if dimension else None
 
 
 def _positive(name: str | None, classes: tuple[str, ...], counts: np.ndarray) -> int | None:

@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from pasca.embedding.recipe import MAX_DIMENSION, STRUCTURAL_DIMENSION
 from pasca.jobs.context import JobSpec
 from pasca.sgap.metrics import Metric
 
@@ -22,4 +23,11 @@ class TrainingSpec(JobSpec):
     )
     inductive: bool = Field(
         False, description="Train without the validation and test nodes, or their edges."
+    )
+    structural_features: int | None = Field(
+        None,
+        ge=0,
+        le=MAX_DIMENSION,
+        description="Add this many FastRP features, made from the edges. Default: "
+        f"{STRUCTURAL_DIMENSION} for a graph without features, and otherwise none.",
     )

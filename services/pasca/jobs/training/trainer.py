@@ -9,11 +9,10 @@ from itertools import cycle
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from pasca.graph.graph import TRAIN, VAL
 from pasca.jobs.context import JobContext, Progress, Task
-from pasca.jobs.derived import structure_view
+from pasca.jobs.embedded import structure_view
 from pasca.jobs.training.goal import Goal
 from pasca.jobs.training.spec import TrainingSpec
 from pasca.jobs.training.tasks import (
@@ -101,7 +100,7 @@ class Trainer:
         if self.goal.structure:
             job.publish(Progress(stage="Structural features"))
             self._dataset = structure_view(job.dataset, self.goal.structure, spec.inductive)
-            self._view = job.datasets.arrays(self._dataset)  # It lasts as long as it is held.
+        self._arrays = job.datasets.arrays(self._dataset)  # A view lasts as long as it is held.
 
     @cached_property
     def sharding(self) -> Sharding | None:
@@ -110,8 +109,9 @@ class Trainer:
             if task.kind in ("measure", "train"):
                 return GraphTask.model_validate(task.spec).sharding
         graph, memory = self._graph, self.job.worker_memory
-        stored = graph.features.nnz if sp.issparse(graph.features) else None  # type: ignore[union-attr]
-        sizes = (*graph.features.shape, graph.trained_classes, stored, graph.adjacency.nnz)
+        nodes, width, classes, is_sparse = self._arrays["sizes"][:4].tolist()
+        stored = len(self._arrays["features.data"]) if is_sparse else None
+        sizes = (nodes, width, classes, stored, graph.adjacency.nnz)
         footprint = Footprint(*sizes, len(graph.rows(TRAIN)), len(graph.rows(VAL)))
         if footprint.usual_trial(self._depth) <= memory:
             return None

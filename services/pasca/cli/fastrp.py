@@ -1,0 +1,137 @@
+"""`pasca fastrp` and `pasca similar`."""
+
+import json
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.table import Table
+
+from pasca.cli import display
+from pasca.cli.app import AsJson, Files, GraphName, Reading, Where, app
+from pasca.cli.flags import Flags, Given, with_flags
+from pasca.cli.inspection import plain
+from pasca.cli.launch import GraphSource, launch
+from pasca.errors import InputError
+from pasca.graph.names import counted
+from pasca.jobs.fastrp.spec import EMBEDDINGS_FILE, FastRPResult, FastRPSpec
+from pasca.local.placement import Placement
+from pasca.server.documents import Job
+from pasca.validation import checked
+
+_Output = partial(typer.Option, rich_help_panel="Output")
+
+
+@app.command()
+@with_flags
+def fastrp(
+    graph: GraphName = None,
+    *,
+    options: Annotated[Given, Flags(FastRPSpec, "Embedding", without=["trial_timeout"])],
+    to: Annotated[
+        Path | None, _Output(metavar="FILE", help="Also write them to this CSV or Parquet file.")
+    ] = None,
+    as_column: Annotated[
+        str | None,
+        _Output(
+            metavar="NAME",
+            help="Write a copy of the nodes table with this new column: to --to, or beside it.",
+        ),
+    ] = None,
+    files: Files,
+    reading: Reading,
+    where: Where,
+    as_json: AsJson = False,
+) -> None:
+    """Embed every node with FastRP. It needs only edges."""
+    spec, placement = checked(FastRPSpec, options), checked(Placement, where)
+    source = GraphSource.given(graph, files, reading)
+    to, write = _writer(source, to, as_column)
+    job, run = launch("fastrp", spec, source, placement, as_json, print_embedding)
+    if as_json:
+        display.print_warnings(FastRPResult.model_validate(job.result).warnings)
+    if to is None:
+        return
+    if run:
+        write(run / EMBEDDINGS_FILE)
+    else:
+        from pasca.client import Client
+
+        with Client(placement.server) as client, tempfile.TemporaryDirectory() as scratch:
+            write(client.download(job.id, EMBEDDINGS_FILE, Path(scratch) / EMBEDDINGS_FILE))
+    display.note(f"Wrote {display.argument(to)}")
+
+
+@app.command()
+@with_flags
+def similar(
+    run: Annotated[
+        Path, typer.Argument(metavar="RUN", help="A run of pasca fastrp, or its Parquet file.")
+    ],
+    node: Annotated[str, typer.Argument(metavar="ID", help="A node's id.")],
+    top: Annotated[int, typer.Option(metavar="K", help="How many nodes to list.")] = 10,
+    as_json: AsJson = False,
+) -> None:
+    """List the nodes whose embeddings are nearest to a node's, by cosine similarity."""
+    from pasca.deliver.embeddings import nearest, read_parts
+
+    found = nearest(partial(read_parts, _embeddings_in(run.expanduser())), node, top)
+    if as_json:
+        print(json.dumps({"id": node, "similar": [each._asdict() for each in found]}, indent=2))
+        return
+    table = Table("Node", "Similarity", box=None, pad_edge=False)
+    table.columns[0].overflow, table.columns[1].justify = "fold", "right"
+    for each in found:
+        table.add_row(plain(each.id), f"{each.similarity:.4f}")
+    display.out.print(table)
+
+
+def print_embedding(job: Job, run: Path | None) -> None:
+    result = FastRPResult.model_validate(job.result)
+    display.print_warnings(result.warnings)
+    lines = [
+        f"Embedded {counted(result.nodes, 'node')} in {counted(result.dimension, 'dimension')}"
+        f"{' on workers' * result.tiled}, in {result.seconds:.2f} s."
+    ]
+    if run:
+        lines.append(f"Embeddings: {display.argument(run / EMBEDDINGS_FILE)}")
+        lines.append(f"Neighbours: pasca similar {display.argument(run)} ID")
+    else:
+        lines.append(f"The server has them as the artifact {EMBEDDINGS_FILE} of job {job.id}.")
+    for line in lines:
+        display.out.print(plain(line), soft_wrap=True)
+
+
+def _writer(
+    source: GraphSource, to: Path | None, column: str | None
+) -> tuple[Path | None, Callable[[Path], None]]:
+    """Where the job's Parquet file is to be written again, and how."""
+    from pasca.deliver.destination import check_destination, own_tables
+    from pasca.deliver.embeddings import read_parts, write_embeddings
+
+    if column is None:
+        if to:
+            check_destination(to, source.files, "Embeddings")
+        return to, lambda path: write_embeddings(read_parts(path), to or path)
+
+    from pasca.deliver.node_column import NodesCopy, beside
+
+    if not (nodes := own_tables(source.files).get("nodes")):
+        raise InputError("--as-column needs a nodes table: without one, use --to alone.")
+    to = to or beside(nodes[0])
+    check_destination(to, source.files, "Embeddings")
+    return to, NodesCopy(nodes, source.options, column, to).write
+
+
+def _embeddings_in(run: Path) -> Path:
+    """A server's home has its embeddings only in the folders of its jobs."""
+    if run.is_file():
+        return run
+    if (run / EMBEDDINGS_FILE).is_file():
+        return run / EMBEDDINGS_FILE
+    if found := list(run.glob(f"jobs/*/{EMBEDDINGS_FILE}")):
+        return max(found, key=lambda path: (len(path.parent.name), path.parent.name))
+    raise InputError(f"There is no {EMBEDDINGS_FILE} in {run}: pasca fastrp writes one.")

@@ -1,0 +1,25 @@
+"""Refusing a file that results must not go to, before the work that makes them."""
+
+from pathlib import Path
+
+from pasca.errors import InputError
+from pasca.graph.load import find_files
+from pasca.graph.options import GraphFiles
+from pasca.graph.public import public_name
+
+
+def own_tables(sources: GraphFiles) -> dict[str, list[Path]]:
+    """The user's files, by table. A public data set has none."""
+    is_public = sources.graph and not Path(sources.graph).is_dir() and public_name(sources.graph)
+    return {} if is_public else find_files(sources)
+
+
+def check_destination(to: Path, sources: GraphFiles, results: str) -> None:
+    if to.suffix.lower() in (".xlsx", ".xls", ".json", ".jsonl", ".tsv", ".gz", ".npy"):
+        raise InputError(f"{results} are written as .csv or .parquet, not as {to.suffix}.")
+    if to.expanduser().is_dir():
+        raise InputError(f"Cannot write {to}: it is a folder.")
+    if to.expanduser().exists():
+        tables = (path for paths in own_tables(sources).values() for path in paths)
+        if any(map(to.expanduser().samefile, tables)):
+            raise InputError(f"{to} is one of the graph's own tables: give --to another name.")

@@ -1,0 +1,1 @@
+"""The fastrp job: an embedding for every node."""

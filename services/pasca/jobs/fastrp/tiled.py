@@ -1,0 +1,103 @@
+"""FastRP on workers, none of which holds the graph or a whole matrix."""
+
+import hashlib
+import math
+import tempfile
+from collections.abc import Mapping
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from pasca.embedding.fastrp import add_power, transitions
+from pasca.embedding.recipe import Recipe
+from pasca.embedding.start import Start
+from pasca.jobs.context import JobContext, TaskContext
+from pasca.jobs.datasets import store_prefix
+from pasca.jobs.embedded import start_view
+from pasca.jobs.waiting import gather_all
+from pasca.shards import GraphRows, Layout, Shards
+
+# A task's rows take this share of its memory, and as much again while they are uploaded.
+_RESULT_SHARE = 1 / 16
+# A number of a power as it arrives and once joined, and one of the properties.
+_BYTES_PER_NUMBER = 16
+
+
+class EmbedTask(BaseModel):
+    """Help to compute the powers, and upload the embedding of the nodes `first` up to `end`."""
+
+    dataset: str
+    recipe: Recipe
+    first: int
+    end: int
+    # Tasks that agree on these share their tiles.
+    memory: int
+    workers: int
+
+
+def embed_on_workers(job: JobContext, recipe: Recipe, nodes: int, workers: int) -> np.ndarray:
+    """Like `embed`, but the result is a mapped file, which is gone when it is no longer used."""
+    memory = job.worker_memory
+    parts = max(workers, math.ceil(4 * nodes * recipe.dimension / (_RESULT_SHARE * memory)))
+    bounds = np.unique(np.linspace(0, nodes, parts + 1).round().astype(int)).tolist()
+    # A job that is killed just as it ends may have dropped its tasks' rows, and needs new keys.
+    done = {key for key, task in job.tasks.items() if task.state == "succeeded"}
+    again = f"-{len(job.tasks)}" if done - job.artefacts() else ""
+    runs = {f"rows-{first}-{end}{again}": (first, end) for first, end in pairwise(bounds)}
+    job.withdraw(job.tasks.keys() - runs.keys())
+    view = job.datasets.arrays(start_view(job.dataset, recipe))  # It lasts as long as it is held.
+    shared = {"dataset": job.dataset, "recipe": recipe, "memory": memory, "workers": workers}
+    for key, (first, end) in runs.items():
+        job.submit(key, "fastrp", EmbedTask(**shared, first=first, end=end))
+    gather_all(job, list(runs), "Embedding")
+    del view
+    with tempfile.TemporaryFile(dir=job.folder) as file:
+        vectors = np.memmap(file, np.float32, "w+", shape=(nodes, recipe.dimension))
+    for key, (first, end) in runs.items():
+        vectors[first:end] = np.fromfile(job.artefact(key), np.float32).reshape(end - first, -1)
+    return np.asarray(vectors)
+
+
+def embed_rows(spec: Mapping[str, Any], context: TaskContext) -> Mapping[str, Any]:
+    task = EmbedTask.model_validate(spec)
+    recipe, width = task.recipe, task.recipe.dimension
+    context.memo.clear()  # Another job's graph would count against the budget.
+    graph = GraphRows(partial(context.read_array, start_view(task.dataset, recipe)))
+    sparsity, noise = recipe.sparsity_for(graph.nodes), float(graph.array("noise")[0])
+
+    def start_of(rows: slice) -> Start:
+        arrays = (graph.array(name, rows) for name in ("hashes", "scales", "projected"))
+        return Start(recipe, sparsity, noise, *arrays)
+
+    def start_tile(rows: slice, columns: slice) -> np.ndarray:
+        tile = np.empty((rows.stop - rows.start, columns.stop - columns.start), np.float32)
+        start_of(rows).fill(tile, columns.start)
+        return tile
+
+    left = int(task.memory * (1 - 2 * _RESULT_SHARE))
+    layout = Layout.within(left, graph.indptr, width, task.workers)
+    digest = hashlib.sha256(recipe.model_dump_json().encode()).hexdigest()[:16]
+    total = np.zeros((task.end - task.first, width), np.float32)
+    with Shards(context.store, store_prefix(task.dataset), layout, context.check) as shards:
+        operator = shards.operator(
+            "transitions", lambda rows: transitions(graph.adjacency(rows))[0]
+        )
+        start = shards.matrix(
+            f"fastrp/{digest}", width, start_tile, scratch=recipe.property_columns
+        )
+        hops = operator.hops(start, recipe.powers)
+        weighted = {power: hop for power, hop in enumerate(hops) if recipe.weight_of(power)}
+        with shards.completed(list(weighted.values())):
+            shards.release()
+            for rows in layout.batches(_BYTES_PER_NUMBER * width, slice(task.first, task.end)):
+                context.check()
+                sums = total[rows.start - task.first : rows.stop - task.first]
+                for power, hop in weighted.items():
+                    slab = np.require(hop.read(rows), requirements=["C", "W"])
+                    add_power(sums, slab[None], power, recipe, sparsity, noise)
+        traffic = shards.traffic
+    context.upload(total.tobytes())
+    return traffic.model_dump()
