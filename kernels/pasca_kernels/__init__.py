@@ -1,4 +1,4 @@
-"""Sparse kernels for graph propagation. They need only torch, NumPy and Numba."""
+"""Sparse kernels for graph propagation. They need torch, NumPy, Numba and, on a GPU, Triton."""
 
 from pasca_kernels.product import spmm
 

@@ -104,8 +104,15 @@ def _layer(
         lengths = plan.edges.indptr.diff()
         runs = np.flatnonzero(np.diff(lengths.numpy(), prepend=-1, append=-1))
         scalers = degree_scalers(lengths)[runs[:-1]]
-    arrays = (tensor.numpy(force=True) for tensor in (scalers.to(affine.dtype), matrices, affine))
-    return Layer(runs, *arrays, epsilon is not None, float(epsilon or 0), bool(shortcut))  # type: ignore[call-arg, arg-type]
+    return Layer(
+        runs,
+        scalers.to(affine.dtype).numpy(),
+        matrices.numpy(force=True),
+        affine.numpy(force=True),
+        epsilon is not None,
+        float(epsilon or 0),
+        bool(shortcut),
+    )
 
 
 def _tile(matrices: Tensor) -> Tile:

@@ -8,6 +8,8 @@ The backward pass computes each tile again, which costs less than fetching it fr
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from pasca_kernels.panels import Array
 from pasca_kernels.relational_rows import Graph, Query, aggregate, aggregate_backward
 from pasca_kernels.vectors import (
@@ -51,8 +53,11 @@ class Tile(NamedTuple):
 
 
 @routine
-def _multiply(left: Array, right: Array, out: Array, rows: int, depth: int, adds: bool) -> None:
-    """The first rows of `left[:, :depth] @ right[:depth]`, their number rounded up to fours."""
+def _multiply(left: Array, right: Array, out: Array, rows: int, depth: int, adds: Any) -> None:
+    """The first rows of `left[:, :depth] @ right[:depth]`, their number rounded up to fours.
+
+    Callers pass `np.False_`: for a literal, Numba would compile another copy.
+    """
     zero = zero_like(out, 0, 0)
     for row in range(0, rows, 4):
         for column in range(0, out.shape[1], LANES):
@@ -70,6 +75,7 @@ def _multiply(left: Array, right: Array, out: Array, rows: int, depth: int, adds
 
 @routine
 def _fold(matrices: Array, scalers: Array, out: Array) -> None:
+    """The sum of the matrices, each times its scaler. They are read as one long row."""
     for at in range(0, out.size, LANES):
         sums = zero_like(out, 0, 0)
         for scaler in range(len(scalers)):
@@ -85,7 +91,7 @@ def _map_tile(graph: Graph, query: Query, layer: Layer, tile: Tile, count: int) 
         for column in range(0, query.states.shape[1], LANES):
             store(tile.inputs, place, column, load(query.states, node, column))
     aggregate(graph, query, tile.rows[:count], tile.places, tile.inputs)
-    _multiply(tile.inputs, tile.matrix, tile.hidden, count, len(tile.matrix), count < 0)
+    _multiply(tile.inputs, tile.matrix, tile.hidden, count, len(tile.matrix), np.False_)
 
 
 @inlined
@@ -212,7 +218,7 @@ def update_backward(
                 node = graph.receivers[tile.rows[place]]
                 _activation_backward(layer, tile.hidden, place, grad, node, back.hidden, to_affine)
             _multiply(tile.inputs.T, back.hidden, back.matrix, inputs, count, begun)
-            _multiply(back.hidden, folded, back.inputs, count, width, count < 0)
+            _multiply(back.hidden, folded, back.inputs, count, width, np.False_)
             begun = True
             for place in range(count):
                 node = graph.receivers[tile.rows[place]]

@@ -38,8 +38,10 @@ class Pattern:
         # An alias keeps the stamp's address in use, yet lets the caller's tensor die.
         self._stamped = indptr.detach()
         self._entries = slice(int(indptr[0]), int(indptr[-1]))
-        self._indptr = (indptr - indptr[0]).to(indices.dtype)
-        self._indices = indices.detach()[self._entries].contiguous()
+        # cuSPARSE takes one type for both.
+        dtype = indices.dtype if len(indices) < 2**31 else torch.int64
+        self._indptr = (indptr - indptr[0]).to(dtype)
+        self._indices = indices.detach()[self._entries].to(dtype).contiguous()
         lowest, highest = map(int, self._indices.aminmax()) if len(self._indices) else (0, -1)
         is_rising = bool((indptr.diff() >= 0).all())
         is_inside = self._entries.start >= 0 and self._entries.stop <= len(indices) and lowest >= 0
@@ -80,7 +82,7 @@ class Pattern:
             values = x.new_ones(len(self._indices)) if values is None else values[self._entries]
             matrix = csr_tensor(self._indptr, self._indices, values, len(x))
             operand = self._operand = (key, matrix)
-        start, beta = (out, 0.0) if restart is None else (restart, restart_scale)
+        start, beta = (out.zero_(), 0.0) if restart is None else (restart, restart_scale)
         torch.addmm(start, operand[1], x, beta=beta, alpha=scale, out=out)
 
     @cached_property

@@ -76,8 +76,9 @@ def _rotate(x: tl.tensor, by: tl.tensor, column: tl.tensor, sign: tl.constexpr) 
 
 @triton.jit
 def _read(
-    senders: tl.tensor, kinds: tl.tensor, states: tl.tensor, relations: tl.tensor, weights: tl.tensor,
-    edge: tl.tensor, end: tl.tensor, column: tl.tensor, is_lane: tl.tensor, width: tl.constexpr, message: tl.constexpr,
+    senders: tl.tensor, kinds: tl.tensor, states: tl.tensor, relations: tl.tensor,
+    weights: tl.tensor, edge: tl.tensor, end: tl.tensor, column: tl.tensor, is_lane: tl.tensor,
+    width: tl.constexpr, message: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
     """Messages [edges, lanes], zero past `end`, then what the backward pass needs of them."""
     sender = tl.load(senders + edge, edge < end, other=0).to(tl.int64) * width
@@ -99,8 +100,9 @@ def _read(
 
 @triton.jit(do_not_specialize=["queries", "nodes", "kind_count"])
 def aggregate(
-    receivers: tl.tensor, indptr: tl.tensor, senders: tl.tensor, kinds: tl.tensor, origins: tl.tensor,
-    states: tl.tensor, relations: tl.tensor, boundary: tl.tensor, weights: tl.tensor, out: tl.tensor,
+    receivers: tl.tensor, indptr: tl.tensor, senders: tl.tensor, kinds: tl.tensor,
+    origins: tl.tensor, states: tl.tensor, relations: tl.tensor, boundary: tl.tensor,
+    weights: tl.tensor, out: tl.tensor,
     queries: tl.tensor, nodes: tl.tensor, kind_count: tl.tensor,
     width: tl.constexpr, message: tl.constexpr, aggregation: tl.constexpr,
     lanes: tl.constexpr, edges: tl.constexpr,
@@ -128,8 +130,8 @@ def aggregate(
             senders, kinds, states, relations, weights, edge, end, column, is_lane, width, message
         )[0]
         if aggregation >= MAX:
-            high = tl.maximum(high, tl.where(edge < end, term, own), tl.PropagateNan.ALL)
-            low = tl.minimum(low, tl.where(edge < end, term, own), tl.PropagateNan.ALL)
+            high = tl.maximum(high, tl.where(edge < end, term, own))
+            low = tl.minimum(low, tl.where(edge < end, term, own))
             term = tl.where(edge < end, term - pivot, 0)
             squares += term * term
         sums += term
@@ -157,8 +159,9 @@ def aggregate(
 
 @triton.jit(do_not_specialize=["queries", "nodes", "kind_count"])
 def aggregate_backward(
-    receivers: tl.tensor, indptr: tl.tensor, senders: tl.tensor, kinds: tl.tensor, origins: tl.tensor,
-    states: tl.tensor, relations: tl.tensor, boundary: tl.tensor, weights: tl.tensor, out: tl.tensor, grad: tl.tensor,
+    receivers: tl.tensor, indptr: tl.tensor, senders: tl.tensor, kinds: tl.tensor,
+    origins: tl.tensor, states: tl.tensor, relations: tl.tensor, boundary: tl.tensor,
+    weights: tl.tensor, out: tl.tensor, grad: tl.tensor,
     to_states: tl.tensor, to_relations: tl.tensor, to_boundary: tl.tensor, to_weights: tl.tensor,
     queries: tl.tensor, nodes: tl.tensor, kind_count: tl.tensor,
     width: tl.constexpr, message: tl.constexpr, aggregation: tl.constexpr,

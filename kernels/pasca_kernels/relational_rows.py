@@ -6,6 +6,8 @@ has one order. One query's states also stay in the cache, where a whole batch's 
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from pasca_kernels.panels import Array
 from pasca_kernels.vectors import (
     LANES,
@@ -53,6 +55,11 @@ class Query(NamedTuple):
     boundary: Array  # [1, width]
     weights: Array  # [edges], or empty for ones
     origin: int
+
+
+@inlined
+def _span(graph: Graph, row: int) -> tuple[Any, Any]:
+    return np.int64(graph.indptr[row]), np.int64(graph.indptr[row + 1])
 
 
 @inlined
@@ -109,7 +116,7 @@ def aggregate(graph: Graph, query: Query, rows: Array, places: Array, out: Array
     first = out.shape[1] - (4 * width if graph.aggregation == PNA else width)
     for position in range(len(rows)):
         row, place = rows[position], places[position]
-        start, end = graph.indptr[row] + 0, graph.indptr[row + 1] + 0
+        start, end = _span(graph, row)
         share = 1 / (end - start + 1)
         for column in range(0, width, LANES):
             own, at = _boundary(query, graph.receivers[row], column), first + column
@@ -141,18 +148,17 @@ def aggregate(graph: Graph, query: Query, rows: Array, places: Array, out: Array
             store(out, place, at + 3 * width, sqrt(variance))
 
 
-@kernel
-def aggregate_backward(
+@inlined
+def _rows_backward(
     graph: Graph, query: Query, rows: Array, places: Array, out: Array, grad: Array, grads: Query
 ) -> None:
-    """Add to `grads`, given what `aggregate` wrote into `out` and its gradient."""
     width = query.states.shape[1]
     first = out.shape[1] - (4 * width if graph.aggregation == PNA else width)
     zero = zero_like(out, 0, 0)
     least_std = sqrt(zero + LEAST_VARIANCE)
     for position in range(len(rows)):
         row, place = rows[position], places[position]
-        node, start, end = graph.receivers[row], graph.indptr[row] + 0, graph.indptr[row + 1] + 0
+        node, (start, end) = graph.receivers[row], _span(graph, row)
         share = 1 / (end - start + 1)
         for column in range(0, width, LANES):
             at = first + column
@@ -160,6 +166,7 @@ def aggregate_backward(
             if graph.aggregation <= MEAN:
                 to_all = to_all * share if graph.aggregation == MEAN else to_all
                 for edge in range(start, end):
+                    _prefetch_sender(graph, query.states, edge, column)
                     _send_back(graph, query, grads, edge, column, to_all)
                 if node == query.origin:
                     add_to(grads.boundary, 0, column, to_all)
@@ -176,6 +183,7 @@ def aggregate_backward(
             own = _boundary(query, node, column)
             highs, lows = where_equal(own, high, 1), where_equal(own, low, 1)
             for edge in range(start, end):
+                _prefetch_sender(graph, query.states, edge, column)
                 message = _message(graph, query, edge, column)
                 highs += where_equal(message, high, 1)
                 lows += where_equal(message, low, 1)
@@ -188,3 +196,15 @@ def aggregate_backward(
             if node == query.origin:
                 extremes = where_equal(own, high, to_high) + where_equal(own, low, to_low)
                 add_to(grads.boundary, 0, column, (own - mean) * slope + to_all + extremes)
+
+
+@kernel
+def aggregate_backward(
+    graph: Graph, query: Query, rows: Array, places: Array, out: Array, grad: Array, grads: Query
+) -> None:
+    """Add to `grads`, given what `aggregate` wrote into `out` and its gradient."""
+    # The branch gives the usual case a copy of the loops with no tests in them.
+    if graph.message == DISTMULT and not len(query.weights):
+        _rows_backward(graph, query, rows, places, out, grad, grads)
+    else:
+        _rows_backward(graph, query, rows, places, out, grad, grads)

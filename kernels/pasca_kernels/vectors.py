@@ -2,12 +2,13 @@
 
 It lets a kernel keep its sums out of memory and still read as plain Python. Nothing is reordered
 or fused unasked, so an expression gives the same bits wherever it stands. A number may stand for
-any vector operand but one. Numba's disk cache does not watch this file: after editing it, delete
-the `__pycache__` beside it.
+any vector operand but one.
 """
 
 import operator
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from llvmlite import ir
@@ -22,9 +23,18 @@ _INT32 = ir.IntType(32)
 
 # Kernels allocate nothing, and without Numba's runtime no array counts its references.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-kernel = njit(cache=True, nogil=True, **_OPTIONS)
 routine = njit(no_cpython_wrapper=True, **_OPTIONS)
 inlined = njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+
+_SHARED_SOURCES = (Path(__file__), Path(__file__).with_name("relational_rows.py"))
+
+
+def kernel(function: Callable[..., None]) -> Any:
+    """Compile on first use, and cache on disk."""
+    # The cache watches only the function's own file, so its name stands for the others.
+    sources = b"".join(path.read_bytes() for path in _SHARED_SOURCES)
+    function.__qualname__ += f"_{zlib.crc32(sources):x}"
+    return njit(cache=True, nogil=True, **_OPTIONS)(function)
 
 
 class Vector(types.Type):  # type: ignore[misc]

@@ -3,7 +3,7 @@
 from typing import NamedTuple, get_args
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from benchmarks.unfused import unfused_spmm
 from pasca_kernels.edges import Edges
@@ -36,6 +36,16 @@ def random_case(nodes, edges, queries, width, seed=0, dtype=torch.float64, ties=
     origins = torch.randint(nodes, (queries,))
     origins[0] = nodes - 1
     return Case(graph.to(device), states, relations, origins.to(device), boundary), weights
+
+
+def modules(case, aggregation):
+    """A layer's linear map and norm, with no parameter left at zero or one."""
+    width = case.states.shape[2]
+    norm = nn.LayerNorm(width)
+    for parameter in norm.parameters():
+        nn.init.normal_(parameter)
+    linear = nn.Linear((13 if aggregation == "pna" else 2) * width, width)
+    return linear.to(case.states), norm.to(case.states)
 
 
 def outcome(function, case, *modules, **options):

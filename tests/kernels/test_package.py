@@ -23,7 +23,7 @@ print(sum(len(kernel.stats.cache_misses) for kernel in kernels))
 """
 
 
-def test_imports_need_only_torch_numpy_and_numba():
+def test_imports_need_only_torch_numpy_numba_and_triton():
     imported = set()
     for path in PACKAGE.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
@@ -33,7 +33,7 @@ def test_imports_need_only_torch_numpy_and_numba():
                 imported.add(node.module)
     packages = {name.partition(".")[0] for name in imported} - sys.stdlib_module_names
     # llvmlite comes with Numba.
-    assert packages == {"pasca_kernels", "torch", "numpy", "numba", "llvmlite"}
+    assert packages == {"pasca_kernels", "torch", "numpy", "numba", "llvmlite", "triton"}
 
 
 def test_kernels_are_cached_on_disk_until_the_inner_loop_is_edited(tmp_path):

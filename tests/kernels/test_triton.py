@@ -34,24 +34,19 @@ def test_kernels_in_the_interpreter(triton):
 def compiled(triton, monkeypatch, tmp_path):
     """Turns each launch into a compilation for Hopper, with the launch's very arguments."""
     from triton.backends.compiler import GPUTarget
-    from triton.compiler import ASTSource
-    from triton.runtime.jit import mangle_type
+
+    class Driver:
+        get_current_device = get_current_stream = staticmethod(lambda *_: 0)
+        get_current_target = staticmethod(lambda: GPUTarget("cuda", 90, 32))
+
+    run, binaries = triton.JITFunction.run, []
+
+    def compile_instead(kernel, *arguments, **options):
+        binaries.append(run(kernel, *arguments, **options | {"warmup": True}).asm)
+        kernel.device_caches.clear()  # A real launch must not find this target.
 
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
-    binaries = []
-
-    def compile_instead(kernel, *arguments, grid, warmup, **options):
-        signature, constants, aligned = {}, {}, {}
-        for parameter, value in zip(kernel.params, arguments, strict=True):
-            if parameter.is_constexpr or value is None:
-                signature[parameter.name], constants[parameter.name] = "constexpr", value
-            else:
-                signature[parameter.name] = mangle_type(value)
-            if isinstance(value, torch.Tensor):
-                aligned[parameter.num,] = [["tt.divisibility", 16]]
-        source = ASTSource(kernel, signature, constants, aligned)
-        binaries.append(triton.compile(source, GPUTarget("cuda", 90, 32), options).asm)
-
+    monkeypatch.setattr(triton.runtime.driver, "_active", Driver())
     monkeypatch.setattr(triton.JITFunction, "run", compile_instead)
     return binaries
 

@@ -1,0 +1,222 @@
+"""Check and time the kernels and SGAP training on a bare GPU host: no Ray, Redis or server.
+
+    PYTHONPATH=kernels:services python -m benchmarks.gpu
+
+The kernels need torch, NumPy, Numba and Triton. The `sgap` part adds SciPy, safetensors and
+pydantic. With `--device cpu` it times the CPU's kernels beside the same peers.
+"""
+
+import argparse
+import statistics
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from benchmarks.unfused import unfused_layer
+from pasca_kernels import spmm
+from pasca_kernels.edges import Edges
+from pasca_kernels.layer import relational_layer
+from pasca_kernels.product_gpu import Pattern, Product, fastest_ms
+
+# As in ogbn-products.
+DEGREE, FEATURES, CLASSES = 50, 100, 47
+# As in FB15k-237, with its inverses.
+ENTITIES, FACTS_PER_ENTITY, KINDS = 14_541, 37, 474
+
+
+def milliseconds(run: Callable[[], object], device: torch.device) -> float:
+    if device.type == "cuda":
+        return fastest_ms(run, runs=1)
+    started = time.perf_counter()
+    run()
+    return (time.perf_counter() - started) * 1e3
+
+
+def race(title: str, rivals: Mapping[str, Callable[[], object]], options: Any) -> None:
+    """Medians, taken in turns after a warm-up. Ratios are to the last rival, which is the peer."""
+    rounds = [
+        [milliseconds(run, options.device) for run in rivals.values()]
+        for _ in range(options.rounds + 1)
+    ]
+    medians = [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
+    figures = (
+        f"{name} {median:.3g} ms" + f" ({medians[-1] / median:.2f}x)" * (len(rivals) > 1)
+        for name, median in zip(rivals, medians, strict=True)
+    )
+    print(f"{title}: {', '.join(figures)}", flush=True)
+
+
+def assert_agree(ours: Tensor, theirs: Tensor, tolerance: float = 1e-4) -> None:
+    gap = (ours.cpu() - theirs.cpu()).norm() / theirs.cpu().norm()
+    if not gap < tolerance:
+        raise AssertionError(f"The results differ by {gap:.3g} of their norm.")
+
+
+def skewed_nodes(nodes: int, count: int) -> Tensor:
+    """Draws whose frequencies follow a power law, with the hubs scattered."""
+    ranks = (torch.rand(count, dtype=torch.float64) ** 2.5 * nodes).long()
+    return torch.randperm(nodes)[ranks]
+
+
+def products(options: Any) -> None:
+    nodes, device = options.nodes, options.device
+    lengths = skewed_nodes(nodes, nodes * DEGREE).bincount(minlength=nodes)
+    indptr = torch.cat([lengths.new_zeros(1), lengths.cumsum(0)])
+    on_cpu = (
+        indptr,
+        skewed_nodes(nodes, nodes * DEGREE).int(),
+        1 / lengths.repeat_interleave(lengths),
+    )
+    indptr, indices, values = (array.to(device) for array in on_cpu)
+    pattern = Pattern(indptr, indices)
+    print(
+        f"One hop with restart: {nodes:,} rows, {len(indices):,} entries, longest {lengths.max():,}"
+    )
+    for columns in (1, 16, CLASSES, FEATURES, 256):
+        x = torch.randn(nodes, columns)
+        expected = spmm(*on_cpu, x, scale=0.9, restart=x, restart_scale=0.1)
+        x, out = x.to(device), torch.empty(nodes, columns, device=device)
+        product = Product(values, x, x, out, 0.9, 0.1)
+        rivals: dict[str, Callable[[], object]] = {
+            "spmm": partial(
+                spmm, indptr, indices, values, x, scale=0.9, restart=x, restart_scale=0.1, out=out
+            )
+        }
+        if x.is_cuda:
+            rivals["Triton"] = partial(pattern.by_triton, product)
+        rivals["cuSPARSE" if x.is_cuda else "torch.sparse"] = partial(pattern.by_cusparse, product)
+        for run in rivals.values():
+            out.fill_(torch.nan)
+            run()
+            assert_agree(out, expected)
+        race(f"  {columns} columns", rivals, options)
+
+
+def layers(options: Any) -> None:
+    nodes, queries = min(options.nodes, ENTITIES), options.queries
+    count = nodes * FACTS_PER_ENTITY
+    ends = (skewed_nodes(nodes, count), skewed_nodes(nodes, count), skewed_nodes(KINDS, count))
+    edges = Edges.index(*ends, nodes, KINDS).to(options.device)
+    print(f"One layer, forward and backward: {nodes:,} nodes, {count:,} edges, {queries} queries")
+    for message, aggregation, width in [
+        ("distmult", "sum", 64),
+        ("distmult", "pna", 32),
+        ("transe", "max", 32),
+        ("rotate", "pna", 32),
+    ]:
+        with options.device:
+            shapes = [(queries, nodes, width), (queries, KINDS, width), (queries, width)]
+            states, relations, boundary = (torch.randn(shape).requires_grad_() for shape in shapes)
+            linear = nn.Linear((13 if aggregation == "pna" else 2) * width, width)
+            origins, norm = torch.randint(nodes, (queries,)), nn.LayerNorm(width)
+        arguments = (edges, states, relations, origins, boundary, linear, norm)
+        rivals = {
+            name: partial(step, layer, arguments, message=message, aggregation=aggregation)
+            for name, layer in (("fused", relational_layer), ("unfused", unfused_layer))
+        }
+        for ours, theirs in zip(*(run() for run in rivals.values()), strict=True):
+            # Rounding can tip a ReLU or a maximum, and so move a few gradients.
+            assert_agree(ours, theirs, tolerance=1e-2)
+        race(f"  {message}, {aggregation}, width {width}", rivals, options)
+        if states.is_cuda:
+            print(
+                "   ", ", ".join(f"{name} {peak_mb(run):,.0f} MB" for name, run in rivals.items())
+            )
+
+
+def step(layer: Callable[..., Tensor], arguments: Any, **options: str) -> list[Tensor]:
+    out = layer(*arguments, **options)
+    _, states, relations, _, boundary, linear, _ = arguments
+    leaves = (states, relations, boundary, linear.weight)
+    return [out.detach(), *torch.autograd.grad(out, leaves, states.detach())]
+
+
+def peak_mb(run: Callable[[], object]) -> float:
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    run()
+    return (torch.cuda.max_memory_allocated() - before) / 1e6
+
+
+def sgap(options: Any) -> None:
+    import scipy.sparse as sp
+
+    from pasca.sgap.aggregators import HOPS
+    from pasca.sgap.architecture import PRESETS, Design, Settings
+    from pasca.sgap.features import ScaledFeatures
+    from pasca.sgap.inference import predict
+    from pasca.sgap.messages import combine_powers, power_rows
+    from pasca.sgap.metrics import Scorer
+    from pasca.sgap.network import Network
+    from pasca.sgap.operators import SparseMatrix, build_operator
+    from pasca.sgap.training import Examples, fit
+
+    # Every edge joins two nodes of one class, and features are their class's centre plus noise.
+    nodes, device = options.nodes // CLASSES * CLASSES, options.device
+    labels = torch.arange(nodes) % CLASSES
+    sources, targets = (skewed_nodes(nodes, nodes * DEGREE // 2) for _ in range(2))
+    targets += labels[sources] - labels[targets]
+    ends = torch.stack([sources, targets])[:, sources != targets].int().numpy()
+    one_way = sp.coo_array((torch.ones(ends.shape[1]).numpy(), tuple(ends)), (nodes, nodes))
+    adjacency = (one_way + one_way.T).tocsr()
+    features = torch.randn(CLASSES, FEATURES)[labels] + torch.randn(nodes, FEATURES)
+    built = {name: build_operator(name, adjacency) for name in ("aug_na", "symmetric")}
+    here, on_cpu = (
+        {name: SparseMatrix.from_scipy(matrix, place) for name, matrix in built.items()}
+        for place in (device, "cpu")
+    )
+    raw, rows = features.to(device), torch.arange(max(nodes // 10, 4 * CLASSES))
+    settings = Settings(hidden_size=256, epochs=20, batch_size=8192)
+    print(f"SGAP: {nodes:,} nodes, {adjacency.nnz // 2:,} edges, {settings.epochs} epochs")
+    for name in ("pasca-appnp", "pasca-v1", "pasca-v3"):
+        design = Design(architecture=(architecture := PRESETS[name]), settings=settings)
+        network = Network(design, FEATURES, CLASSES).to(device)
+        scaled = ScaledFeatures(raw, "none", network.statistics)
+        operator = here[HOPS[architecture.pre_aggregator].operator]
+        propagate = partial(power_rows, scaled, operator, architecture.pre_steps, rows)
+        messages, cut = combine_powers(architecture, propagate()), len(rows) * 4 // 5
+        train, validation = (
+            Examples(messages[part], labels[part]) for part in rows.tensor_split([cut])
+        )
+        stages = {
+            "propagation": propagate,
+            "training": partial(fit, network, train, validation, settings, Scorer(), seed=0),
+            "inference": partial(predict, design, network, raw, here.__getitem__),
+        }
+        for stage, run in stages.items():
+            race(f"  {name}", {stage: run}, options)
+        probabilities = predict(design, network, raw, here.__getitem__).cpu()
+        assert_agree(probabilities, predict(design, network.cpu(), features, on_cpu.__getitem__))
+        accuracy = (probabilities.argmax(1) == labels)[len(rows) :].float().mean()
+        if not accuracy > 0.8:
+            raise AssertionError(f"{name} did not learn: its accuracy is {accuracy:.3f}.")
+        print(f"  {name}: accuracy {accuracy:.3f}, and the CPU predicts the same")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parts = {"spmm": products, "relational": layers, "sgap": sgap}
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
+    parser.add_argument("--nodes", type=int, default=1_000_000, help="at least 300")
+    parser.add_argument("--queries", type=int, default=8)
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    options = parser.parse_args(arguments)
+    options.device = torch.device(options.device)
+    if options.device.type == "cpu":
+        print(f"CPU, {torch.get_num_threads()} threads, torch {torch.__version__}")
+    elif torch.cuda.is_available():
+        print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
+    else:
+        parser.error("torch finds no GPU here: use --device cpu")
+    for part in options.parts:
+        torch.manual_seed(0)
+        parts[part](options)
+
+
+if __name__ == "__main__":
+    main()
