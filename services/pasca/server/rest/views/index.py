@@ -151,24 +151,23 @@ class TrialIndex:
         self._newest, self._unended = newest, unended
 
     def _add(self, added: dict[int, IndexedTrial], timings: dict[str, float]) -> None:
-        trials = {**self.trials, **added}
-        rivals = {trial.number: trial for trial, _ in self._front} | added
-        if timings != self._timings:
-            # A model that proves slower may uncover any other.
-            rivals = trials = self._with_timings(trials, timings)
-        self._front = front_among(rivals.values(), self.measures)
+        trials = self._with_timings({**self.trials, **added}, timings)
+        contenders = {trial.number for trial, _ in self._front} | added.keys()
+        # A model that proves slower may uncover any other.
+        rivals = map(trials.__getitem__, contenders if timings == self._timings else trials)
+        self._front = front_among(rivals, self.measures)
         self.trials, self._timings = dict(sorted(trials.items())), timings
 
     def _with_timings(
         self, trials: Mapping[int, IndexedTrial], timings: Mapping[str, float]
     ) -> dict[int, IndexedTrial]:
-        column = [measure.field for measure in self.measures].index(LATENCY)
+        fields = [measure.field for measure in self.measures]
         by_key = {trial.key: trial for trial in trials.values()}
         for name, exact in timings.items():
             _, key, position = split_model_id(name)
             if key in by_key:
                 by_key[key] = replace(by_key[key], values=by_key[key].values.copy())
-                by_key[key].values[position, column] = exact
+                by_key[key].values[position, fields.index(LATENCY)] = exact
         return {trial.number: trial for trial in by_key.values()}
 
     def _view(self, task: Task) -> TrialView | None:

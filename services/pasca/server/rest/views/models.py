@@ -33,7 +33,7 @@ class ModelDetail(BaseModel):
 def get_model(service: TheService, model_id: ModelId) -> ModelDetail:
     """Any model that a job has scored, with its learning curve."""
     missing = NotFoundError(f"There is no model {model_id[:80]!r}.")
-    if not re.fullmatch(r"j\d+-[\w.-]+-m\d{1,6}", model_id, re.ASCII):
+    if not re.fullmatch(r"j\d+-[\w.-]+-m(0|[1-9]\d{0,5})", model_id, re.ASCII):
         raise missing
     job_id, key, position = split_model_id(model_id)
     watched = watch(service, job_id)

@@ -21,7 +21,7 @@ export function scale([low, high], [start, end], { log = false, padding = 0.04, 
     const value = from + ((pixel - start) / (end - start)) * (to - from);
     return log ? 10 ** value : value;
   };
-  const most = Math.max(3, Math.abs(end - start) / spacing);
+  const most = Math.max(4, Math.abs(end - start) / spacing);
   const [first, last] = [place.invert(start), place.invert(end)];
   place.ticks = log && to - from > 0.7 ? logTicks(first, last, most) : evenTicks(first, last, most);
   return place;
