@@ -9,11 +9,12 @@ from typing import Any, NoReturn
 
 import ray
 from ray import exceptions
-from ray._private.state import available_resources_per_node, state
+from ray._private.state import available_resources_per_node
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from pasca.cluster.actors import WorkerActor
 from pasca.cluster.link import ServerLink
+from pasca.cluster.membership import usable_nodes
 from pasca.cluster.placement import Capacity, Layout, lay_out, spread
 from pasca.cluster.plan import PoolPlan, Slot
 from pasca.errors import JobFailedError, PascaError
@@ -58,7 +59,7 @@ class Reconciler:
     def run(self) -> NoReturn:
         """Raises once every node has shown that it cannot start a worker."""
         while True:
-            nodes = _usable_nodes()
+            nodes = usable_nodes()
             self._give_up_if_hopeless(nodes)
             self._fill(nodes)
             time.sleep(_POLL_SECONDS)
@@ -114,7 +115,7 @@ class Reconciler:
             error = raised
         self._running.remove(worker)
         ray.kill(worker.actor)
-        cause = cause_of_death(error, has_node_left=worker.node not in _usable_nodes())
+        cause = cause_of_death(error, has_node_left=worker.node not in usable_nodes())
         had_task = self._link.bury(worker.slot.name, cause)
         logger.warning("%s on %s has ended: %s.", worker.slot.name, worker.slot.node, cause)
         if had_task or time.monotonic() - worker.started > _SETTLED_SECONDS:
@@ -158,16 +159,6 @@ def _has_raised(error: exceptions.RayError) -> bool:
 
 def _is_hopeless(record: _Record) -> bool:
     return record.false_starts >= _MOST_FALSE_STARTS
-
-
-def _usable_nodes() -> dict[str, Any]:
-    """By id, the nodes that have CPUs and are not leaving."""
-    leaving = state.get_draining_nodes()
-    return {
-        node["NodeID"]: node
-        for node in ray.nodes()
-        if node["Alive"] and node["Resources"].get("CPU", 0) >= 1 and node["NodeID"] not in leaving
-    }
 
 
 def _capacity(resources: dict[str, float]) -> Capacity:

@@ -11,6 +11,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from pasca.cluster.actors import SharedActor
 from pasca.cluster.line import Door, Line
+from pasca.cluster.membership import usable_nodes
 from pasca.jobs.context import TeamBrokenError
 
 _POLL_SECONDS = 0.02
@@ -44,10 +45,10 @@ class RaySharing:
 
     def _make(self, name: str, make: Callable[[], object]) -> Any:
         # In turn over the nodes that have workers, starting from this one.
-        nodes = [n["NodeID"] for n in ray.nodes() if n["Alive"] and n["Resources"].get("CPU")]
         own = ray.get_runtime_context().get_node_id()
-        nodes.sort(key=lambda node: (node < own, node))
-        place = NodeAffinitySchedulingStrategy(nodes[len(self._owned) % len(nodes)], soft=True)
+        nodes = sorted({own, *usable_nodes()}, key=lambda node: (node < own, node))
+        # Given only a preference, Ray puts an actor without CPUs on a node at random.
+        place = NodeAffinitySchedulingStrategy(nodes[len(self._owned) % len(nodes)], soft=False)
         self._owned.append(_Actor.options(name=name, scheduling_strategy=place).remote(make))
         return self._owned[-1]
 
