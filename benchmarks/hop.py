@@ -13,13 +13,13 @@ from pasca_kernels import spmm
 NODES, EDGES = 500_000, 12_000_000
 
 
-def skewed_graph() -> sp.csr_array:
+def skewed_graph(nodes: int = NODES, count: int = EDGES) -> sp.csr_array:
     """A Chung-Lu graph with power-law degrees and self-loops, its hubs scattered among the rows."""
     random = np.random.default_rng(0)
-    popularity = random.permutation(np.arange(1, NODES + 1) ** -0.6)
-    ends = random.choice(NODES, (2, EDGES), p=popularity / popularity.sum()).astype(np.int32)
-    edges = sp.coo_array((np.ones(EDGES, np.float32), tuple(ends)), shape=(NODES, NODES))
-    adjacency = (edges + edges.T + sp.eye_array(NODES, dtype=np.float32)).tocsr()
+    popularity = random.permutation(np.arange(1, nodes + 1) ** -0.6)
+    ends = random.choice(nodes, (2, count), p=popularity / popularity.sum()).astype(np.int32)
+    edges = sp.coo_array((np.ones(count, np.float32), tuple(ends)), shape=(nodes, nodes))
+    adjacency = (edges + edges.T + sp.eye_array(nodes, dtype=np.float32)).tocsr()
     adjacency.data[:] = 1
     return adjacency
 

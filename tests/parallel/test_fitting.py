@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch.nn.utils import parameters_to_vector
 
+import pasca
 from pasca.errors import PascaError
 from pasca.jobs.context import StoppedError
 from pasca.jobs.training.fitting import fit_network
@@ -14,6 +15,7 @@ from pasca.sgap import feed
 from pasca.sgap.metrics import Scorer
 from pasca.sgap.network import Network
 from pasca.sgap.training import DivergedError, fit
+from tests.in_process import Run
 from tests.parallel.support import Lease
 from tests.sgap.reference import design_of
 from tests.sgap.test_training import accuracy, exclusive_or, halves
@@ -116,6 +118,13 @@ def test_a_team_sees_each_row_once_an_epoch(batch_size, steps):
     fitted(Lease(3), prepare=watch, epochs=3, batch_size=batch_size)
     assert len(batches) == 3 * steps
     assert sorted(sum(batches, ())) == sorted(TRAIN.messages[:, 0].tolist() * 3)
+
+
+def test_stale_gradients_do_not_switch_off_hidden_layers(shared_data, tmp_path):
+    """On these correlated features, plain Adam with one step of delay halves the accuracy."""
+    graph = pasca.load_graph(shared_data / "amazon_computers")
+    run = Run(tmp_path, graph, "train", {"workers": 2}, arch="mlp", seeds=2, workers_per_trial=2)
+    assert run.outcome.test_score > 0.56
 
 
 def test_a_team_stops_early():

@@ -47,7 +47,8 @@ class Shard:
     """A slice of the weights, with Adam's moments for it. Each step updates it exactly once.
 
     Momentum turns a delay into growing oscillations. So workers are sent the weights that
-    momentum is about to reach, at which their gradients will still be nearly fresh on arrival.
+    momentum is about to reach, at which their gradients will still be nearly fresh on arrival
+    (the idea of DANA: Hakimi et al., arXiv 1907.11612).
     """
 
     def __init__(
