@@ -109,7 +109,7 @@ def test_code_in_a_pth_is_not_run(tmp_path):
 
 @pytest.mark.parametrize("model", ["nbfnet", "ultra"])
 def test_version_1_still_gives_its_scores(model):
-    """The folders were written by the first release of the format, and must never be regenerated."""
+    """The folders were written by the format's first release, and must never be regenerated."""
     folder, graph = HERE / "checkpoints_version_1", open_triples(HERE / "triples_version_1")
     spec = PredictSpec(checkpoint=model, tail="Paris, France", relation="lives in")
     answers = predict_here(spec, graph, open_checkpoint(folder / model)).predictions

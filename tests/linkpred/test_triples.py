@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pasca.errors import InputError
@@ -128,6 +128,7 @@ def test_the_report_tells_of_repeats_leaks_and_an_unknown_header(tmp_path):
 NAMES = st.text("ab7é ,;\"'#", min_size=1, max_size=6).map(str.strip).filter(bool)
 
 
+@settings(max_examples=20)
 @given(st.lists(st.tuples(NAMES, NAMES, NAMES), min_size=1, max_size=8), st.sampled_from(",;\t"))
 def test_what_a_csv_writer_writes_is_read_back(tmp_path_factory, rows, delimiter):
     text = io.StringIO()

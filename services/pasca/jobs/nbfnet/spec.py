@@ -35,9 +35,8 @@ _LISTED = (BeforeValidator(_items), AfterValidator(_distinct))
 Layers = Annotated[int, Field(ge=1, le=MAX_LAYERS)]
 Width = Annotated[int, Field(ge=2, le=MAX_WIDTH)]
 Splits = Annotated[tuple[Literal["valid", "test"], ...], *_LISTED]
-# These hold the ids of data sets. The command line and Python take paths, and fill the ids in.
-GraphId = Annotated[str | None, Field(min_length=1, json_schema_extra={"dataset_kind": "triples"})]
-_CHECKPOINT_ID = Field(min_length=1, json_schema_extra={"dataset_kind": "checkpoint"})
+# Of a data set. The command line and Python take a path, and then fill the id in.
+Id = Annotated[str, Field(min_length=1)]
 Name = Annotated[str, Field(min_length=1, max_length=10_000, coerce_numbers_to_str=True)]
 
 
@@ -52,7 +51,7 @@ class _TriplesSpec(JobSpec):
 
 
 class ScoringSpec(_TriplesSpec):
-    inference_graph: GraphId = Field(
+    inference_graph: Id | None = Field(
         None, description="Score on this other graph, whose entities may be new."
     )
     splits: Splits | None = Field(
@@ -63,7 +62,7 @@ class ScoringSpec(_TriplesSpec):
 class EvaluateSpec(ScoringSpec):
     runner: ClassVar[str] = "pasca.jobs.nbfnet.evaluate"
 
-    checkpoint: Annotated[str, _CHECKPOINT_ID] = Field(description="The trained model.")
+    checkpoint: Id = Field(description="The trained model.")
 
 
 class FittingSpec(Settings, ScoringSpec):
@@ -90,9 +89,7 @@ class TrainSpec(FittingSpec):
     runner: ClassVar[str] = "pasca.jobs.nbfnet.train"
     results: ClassVar[tuple[str, ...]] = (BEST_CHECKPOINT,)
 
-    checkpoint: Annotated[str | None, _CHECKPOINT_ID] = Field(
-        None, description="Fine-tune this trained model."
-    )
+    checkpoint: Id | None = Field(None, description="Fine-tune this trained model.")
     layers: Layers | None = Field(None, description="The longest path that counts. Default: 6.")
     width: Width | None = Field(
         None, description="Multiples of 16 are fastest. Default: 32, or 64 for ULTRA."
@@ -131,7 +128,7 @@ class PredictSpec(_TriplesSpec):
     runner: ClassVar[str] = "pasca.jobs.nbfnet.predict"
     always_needs_workers: ClassVar[bool] = False
 
-    checkpoint: Annotated[str, _CHECKPOINT_ID] = Field(description="The trained model.")
+    checkpoint: Id = Field(description="The trained model.")
     head: Name | None = Field(None, description="Ask for the tails of this entity.")
     tail: Name | None = Field(None, description="Ask for the heads of this entity.")
     relation: Name = Field(description="The relation to ask about.")
