@@ -1,5 +1,8 @@
 """What every store promises to one process."""
 
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -177,3 +180,38 @@ def test_a_failed_computation_stores_nothing_and_frees_the_key(store):
     with pytest.raises(ZeroDivisionError):
         store.fetch("a", lambda: 1 / 0)
     assert_array_equal(store.fetch("a", lambda: block(1)), block(1))
+
+
+def test_a_claim_never_waits_and_any_thread_can_end_it(store):
+    with ExitStack() as hold:
+        assert hold.enter_context(store.claim("key"))
+        with store.claim("key") as is_mine, store.claim("other") as is_other_mine:
+            assert (is_mine, is_other_mine) == (False, True)
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(hold.close).result()
+    with store.claim("key") as is_mine:
+        assert is_mine
+
+
+def test_demoted_entries_go_first(store_of):
+    store = store_of(2500)
+    for key in "ab":
+        store.put(key, np.zeros(1000, np.uint8))
+    store.demote(["b", "absent"])
+    store.put("c", np.zeros(1000, np.uint8))
+    assert [store.get(key) is not None for key in "abc"] == [True, False, True]
+
+
+def test_entries_fetched_together_are_computed_again_only_if_a_wanted_one_is_lost(store):
+    calls = []
+
+    def compute():
+        calls.append(1)
+        return [np.full(3, number) for number in range(3)]
+
+    assert len(store.fetch_together(["a", "b", "c"], compute, count=1)) == 1
+    store.delete("c")
+    assert store.fetch_together(["a", "b", "c"], compute, count=2)[1].tolist() == [1, 1, 1]
+    assert len(calls) == 1
+    assert store.fetch_together(["a", "b", "c"], compute)[2].tolist() == [2, 2, 2]
+    assert len(calls) == 2

@@ -1,5 +1,6 @@
 """Arrays of a graph that are worked out when a worker first asks for them."""
 
+import re
 import threading
 from weakref import WeakKeyDictionary
 
@@ -19,9 +20,8 @@ class GraphArrays(dict[str, np.ndarray]):
         self._graph = graph
 
     def __missing__(self, name: str) -> np.ndarray:
-        if name.startswith("features:"):
-            _, start, stop = name.split(":")
-            return self["features"][:, int(start) : int(stop)]
+        if columns := re.fullmatch(r"(\w*features):(\d+):(\d+)", name):
+            return self[columns[1]][:, int(columns[2]) : int(columns[3])]
         if name not in ("triangles", "triangles.training"):
             raise KeyError(name)
         from pasca.sgap.operators import edge_triangles, without_nodes

@@ -23,9 +23,10 @@ def one_thread() -> Iterator[None]:
 def _timed(run: Callable[[], Result], device: torch.device) -> tuple[Result, float]:
     if device.type == "cuda":
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        start.record()
-        result = run()
-        end.record()
+        with torch.cuda.device(device):
+            start.record()
+            result = run()
+            end.record()
         end.synchronize()
         return result, start.elapsed_time(end)
     # This thread's CPU clock stands still while a neighbour has the core.
@@ -40,6 +41,8 @@ def fastest_ms(
     """Run on one thread until the budget is spent. Noise only adds time, so the least counts."""
     times: list[float] = []
     with one_thread():
+        if device.type == "cuda":  # A first run starts libraries and compiles kernels.
+            run()
         while not times or (sum(times) < budget_ms and len(times) < most_runs):
             result, milliseconds = _timed(run, device)
             times.append(milliseconds)

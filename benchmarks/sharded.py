@@ -1,0 +1,152 @@
+"""Sharded propagation on two worker processes: their peak memory, and six hops through Redis."""
+
+import argparse
+import multiprocessing
+import re
+import tempfile
+import time
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+
+from benchmarks.measure import median_seconds
+from benchmarks.products import add_flags, products_like
+from pasca.graph.graph import Graph
+from pasca.jobs.datasets import graph_arrays
+from pasca.sgap.operators import SparseMatrix, build_operator
+from pasca.sgap.records import Traffic
+from pasca.shards import GraphRows, Layout, Shards
+from pasca.shards.inputs import Inputs
+from pasca.store import open_store
+from pasca_kernels.product import empty_rows
+from tests.redis_server import redis_cluster
+
+WORKERS, CHECKED_ROWS = 2, slice(0, 1000)
+
+
+class Report(NamedTuple):
+    layout: Layout
+    peak: int
+    seconds: float
+    cpu_seconds: float
+    traffic: Traffic
+    rows: np.ndarray
+
+
+def resident(field: str) -> int:
+    return 1024 * int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def work(server: Connection, ready: object, location: str, budget: int, steps: int) -> None:
+    """The clock starts once the operator and the features are in the store."""
+
+    def read(name: str, rows: slice | None) -> np.ndarray:
+        server.send((name, rows or slice(None)))
+        return server.recv()
+
+    torch.set_num_threads(1)
+    SparseMatrix.from_scipy(sp.csr_array((1, 1))).times(torch.zeros(1, 1))
+    with open_store(location, 10**11) as store:
+        idle, graph = resident("VmRSS"), GraphRows(read)
+        layout = Layout.within(budget, graph.indptr, graph.width, WORKERS)
+        with Shards(store, "benchmark/", layout) as shards:
+            inputs = Inputs(graph, shards)
+            operator, features = inputs.operator("symmetric"), inputs.features("none", False)
+            shards.exchange.produce(operator.keys(0), lambda cut: operator.make(0, cut))
+            with shards.completed([features]):
+                shards.exchange.traffic = Traffic()
+                ready.wait()
+                started = time.perf_counter(), time.process_time()
+                with shards.completed(hops := operator.hops(features, steps)[1:]):
+                    seconds = time.perf_counter() - started[0], time.process_time() - started[1]
+                    figures = (*seconds, shards.traffic, hops[-1].read(CHECKED_ROWS))
+    server.send(Report(layout, resident("VmHWM") - idle, *figures))
+
+
+def propagate(graph: Graph, location: str, budget: int, steps: int) -> list[Report]:
+    """This process stands for the server, so that no worker maps the graph."""
+    spawn, arrays = multiprocessing.get_context("spawn"), graph_arrays(graph)
+    ready = spawn.Barrier(WORKERS)
+
+    def serve(_: int) -> Report:
+        ours, theirs = spawn.Pipe()
+        worker = spawn.Process(target=work, args=(theirs, ready, location, budget, steps))
+        worker.start()
+        theirs.close()
+        while not isinstance(request := ours.recv(), Report):
+            ours.send(np.ascontiguousarray(arrays[request[0]][request[1]]))
+        worker.join()
+        return request
+
+    with ThreadPoolExecutor(WORKERS) as threads:
+        return list(threads.map(serve, range(WORKERS)))
+
+
+def describe(reports: list[Report], steps: int) -> str:
+    layout, traffic = reports[0].layout, sum((report.traffic for report in reports), Traffic())
+    return (
+        f"  {len(layout.bands)} bands by {layout.columns} columns. A hop: "
+        f"{max(report.seconds for report in reports) / steps:.2f} s, "
+        f"{sum(report.cpu_seconds for report in reports) / steps:.2f} s of the workers' CPUs, "
+        f"{traffic.pulled / steps / 1e9:.2f} GB pulled, "
+        f"{traffic.pushed / steps / 1e9:.2f} GB pushed"
+    )
+
+
+def within_budget(graph: Graph, folder: Path) -> None:
+    budget = graph.features.nbytes // 4
+    with tempfile.TemporaryDirectory(dir=folder) as store:
+        reports = propagate(graph, store, budget, steps=2)
+    peaks = " and ".join(f"{report.peak / 1e6:.0f} MB" for report in reports)
+    print(f"Files, with a budget of {budget / 1e6:.0f} MB: the workers peak at {peaks}")
+    print(describe(reports, 2), flush=True)
+
+
+def through_redis(graph: Graph, folder: Path, steps: int = 6) -> None:
+    torch.set_num_threads(WORKERS)
+    operator = SparseMatrix.from_scipy(build_operator("symmetric", graph.adjacency))
+    features = torch.from_numpy(graph.features)
+    x, rows = empty_rows(*features.shape, like=features).copy_(features), []
+
+    def in_memory() -> None:
+        rows.append(deque(operator.hops(x, steps), maxlen=1)[0][CHECKED_ROWS].clone())
+
+    kernel = median_seconds({"kernel": in_memory}, rounds=1)["kernel"]
+    entries = len(operator.values)
+    x = operator = None
+    print(
+        f"In memory on two threads: {kernel:.1f} s, {2e9 * kernel / steps / entries:.1f} ns/entry"
+    )
+    for way, budget in (("columns", 8 * features.nbytes), ("rows", 2 * features.nbytes)):
+        with tempfile.TemporaryDirectory(dir=folder) as data, redis_cluster(Path(data)) as servers:
+            reports = propagate(graph, servers[0].url, budget, steps)
+        np.testing.assert_allclose(reports[0].rows, rows[0], rtol=1e-5, atol=1e-5)
+        seconds = max(report.seconds for report in reports)
+        print(
+            f"Redis Cluster by {way}, with a budget of {budget / 1e9:.2f} GB: {seconds:.1f} s, "
+            f"{seconds / kernel:.2f}x (target: at most 2x), "
+            f"peak {max(report.peak for report in reports) / 1e9:.2f} GB"
+        )
+        print(describe(reports, steps))
+        moved = sum(report.traffic.pulled + report.traffic.pushed for report in reports) / 1e9
+        further = sum(report.cpu_seconds for report in reports) - WORKERS * kernel
+        print(f"  Beyond the kernel's: {further / moved:.2f} s of CPU for each GB", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_flags(parser)
+    flags = parser.parse_args()
+    graph = products_like(flags.folder, flags.size)
+    within_budget(graph, flags.folder)
+    through_redis(graph, flags.folder)
+
+
+if __name__ == "__main__":
+    main()

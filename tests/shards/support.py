@@ -1,0 +1,82 @@
+"""Random graphs, and workers that are threads with a store handle each."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+import torch
+
+import pasca
+from pasca.jobs.datasets import graph_arrays
+from pasca.sgap.aggregators import HOPS
+from pasca.sgap.operators import SparseMatrix, build_operator
+from pasca.shards import GraphRows, Layout, Shards
+from pasca.shards.inputs import Inputs
+from pasca.store import open_store
+
+CLASSES = 3
+# Budgets for each node of these graphs, at which their layouts are by rows and by columns.
+BY_ROWS, BY_COLUMNS = 500, 1000
+
+
+@cache
+def _labelled_nodes(nodes, labelled):
+    ids = np.arange(nodes)
+    split = np.where(ids % labelled == 0, "train", np.where(ids % labelled == 1, "val", "test"))
+    table = pd.DataFrame({"id": ids, "label": ids // 7 % CLASSES, "split": split, "x": ids / 2})
+    return pasca.Graph.from_frames(table, pd.DataFrame({"source": [0], "target": [1]}))
+
+
+def random_graph(seed=0, nodes=300, width=20, sparse=False, labelled=5):
+    """With a hub, triangles, weights from 0 up, lone nodes, and features that hint at labels."""
+    random, graph = np.random.default_rng(seed), _labelled_nodes(nodes, labelled)
+    ends = random.integers(nodes - 9, size=(2, 4 * nodes))
+    ends[1, : 3 * nodes] = np.minimum(ends[0, : 3 * nodes] + ends[1, : 3 * nodes] % 5, nodes - 10)
+    ends[0, -nodes // 4 :] = random.integers(nodes - 9)
+    ends = ends[:, ends[0] != ends[1]].astype(np.int32)
+    upper = sp.coo_array((random.integers(1, 5, ends.shape[1]), tuple(ends)), (nodes, nodes))
+    adjacency = (upper + upper.T).tocsr().astype(np.float32)
+    adjacency.data -= 1
+    features = random.normal(1, 1, (nodes, width)).astype(np.float32)
+    features[np.arange(nodes), graph.labels % width] += 2
+    if sparse:
+        features = sp.csr_array(features * (features > 2))
+    return replace(graph, adjacency=adjacency, features=features, weighted=True)
+
+
+@contextmanager
+def worker(graph, location, per_node, limit=10**9, prefix="graph/", workers=1, check=lambda: None):
+    arrays = graph_arrays(graph)
+    rows = GraphRows(lambda name, rows: arrays[name][rows or slice(None)].copy())
+    layout = Layout.within(per_node * rows.nodes, rows.indptr, rows.width, workers)
+    with open_store(location, limit) as store, Shards(store, prefix, layout, check) as shards:
+        yield Inputs(rows, shards)
+
+
+def together(count, work):
+    with ThreadPoolExecutor(count) as threads:
+        return list(threads.map(lambda _: work(), range(count)))
+
+
+def whole(matrix):
+    return matrix.read(slice(0, matrix.layout.nodes))
+
+
+def tiled_hops(inputs, aggregator, steps, training=False):
+    name, restart = HOPS[aggregator]
+    return inputs.operator(name, training).hops(inputs.features("none", False), steps, restart)
+
+
+def local_hops(adjacency, features, aggregator, steps):
+    name, restart = HOPS[aggregator]
+    x = torch.from_numpy(features.toarray() if sp.issparse(features) else features)
+    operator = SparseMatrix.from_scipy(build_operator(name, adjacency))
+    return [hop.numpy().copy() for hop in operator.hops(x, steps, restart)]
+
+
+def assert_close(actual, expected):
+    np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-5)
