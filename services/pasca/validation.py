@@ -21,6 +21,8 @@ def checked(model: type[Model], options: Mapping[str, Any]) -> Model:
         if first["type"] == "extra_forbidden":
             raise InputError(f"There is no option {path[-1]!r}.") from None
         name = path[-1] if len(path) > 1 else "--" + path[0].replace("_", "-")
+        if first["type"] == "missing":
+            raise InputError(f"{name} is needed.") from None
         reason = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
         subject = f"{name} cannot be {first['input']!r}" if first["loc"] else "That cannot be"
         raise InputError(f"{subject}: {reason[0].lower()}{reason[1:]}.") from None
