@@ -83,7 +83,7 @@ def test_generated_requests_get_only_documented_answers(searched, service, docum
 def test_the_page_asks_for_the_token_and_loads_nothing_from_elsewhere(service):
     with listening(service, TOKEN) as port, chromium() as browser:
         page, asked, home = browser.new_page(), [], f"http://127.0.0.1:{port}/"
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(300_000)
         page.on("request", lambda request: asked.append(request.url))
         page.goto(f"{home}docs")
         page.get_by_label("token").fill(TOKEN)

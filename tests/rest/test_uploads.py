@@ -70,6 +70,12 @@ def test_the_same_content_is_stored_once_however_it_is_named_packed_or_cut(clien
     assert len({answer.json()["id"] for answer in answers}) == 1
 
 
+def test_a_file_that_a_form_left_empty_is_absent(client):
+    unchosen = b'--cut\r\nContent-Disposition: form-data; name="labels"; filename=""\r\n\r\n\r\n'
+    body = unchosen + OPENING + EDGES + CLOSING
+    assert client.post(f"{API}/datasets", content=body, headers=MULTIPART).status_code == 201
+
+
 def test_options_and_the_name_apply(client):
     answer = client.post(
         f"{API}/datasets",

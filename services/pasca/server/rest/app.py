@@ -44,7 +44,7 @@ def create_app(service: Service, token: str | None) -> FastAPI:
     app.state.importers = anyio.CapacityLimiter(datasets.IMPORTS_AT_ONCE)
     answer_with_problems(app)
     for module in (datasets, jobs, artifacts, views, models):
-        app.include_router(module.router, prefix=API, responses=problems(401, 403, 422))
+        app.include_router(module.router, prefix=API, responses=problems(401, 403, 422, 503))
     for module in (monitoring, documentation, dashboard):
         app.include_router(module.router)
     return app

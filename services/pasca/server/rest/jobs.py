@@ -42,10 +42,11 @@ class Resumption(BaseModel):
 
 
 def _request_model(name: str, spec: type[JobSpec]) -> type[JobSpec]:
+    tag: Any = Literal[name]
     return create_model(
         f"{name.title().replace('_', '')}Job",
         __base__=spec,
-        type=(Literal[name], ...),
+        type=(tag, ...),
         dataset=(str, Field(description=f"The `id` of a data set of the kind {spec.reads}.")),
     )
 

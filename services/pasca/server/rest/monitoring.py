@@ -89,7 +89,7 @@ class Metrics(Collector):
     def collect(self) -> Iterator[GaugeMetricFamily]:
         service = self._service
         jobs, tasks = service.counts()
-        states = [worker.state for worker in service.workers()]
+        states: list[str] = [worker.state for worker in service.workers()]
         by_state = {
             "jobs": {state: jobs.get(state, 0) for state in get_args(State)},
             "tasks": {state: tasks.get(state, 0) for state in get_args(State)},

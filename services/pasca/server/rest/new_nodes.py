@@ -96,9 +96,9 @@ def _frame(
             if not isinstance(cell, str | int | float) or not str(cell).strip():
                 complaint = "is missing" if cell is None else "should be text or a number"
                 raise FieldError([table, number, own], complaint)
-        columns[own if table == "nodes" else usual] = (
-            cells if usual == "weight" else list(map(_as_text, cells))
-        )
+        # Ids are text. A weight stays a number, whatever the tables' decimal mark.
+        name = own if table == "nodes" else usual
+        columns[name] = cells if usual == "weight" else list(map(_as_text, cells))
     for name in features:
         key = name_key(name)
         if not any(key in row for row in keyed):
@@ -107,7 +107,7 @@ def _frame(
     return pd.DataFrame(columns, dtype=object)
 
 
-def _as_text(cell: str | float) -> str:
+def _as_text(cell: object) -> str:
     return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
 
 

@@ -18,7 +18,7 @@ from pasca.deliver.model import Model, predicted_classes
 from pasca.errors import UnavailableError
 from pasca.graph.graph import Graph
 from pasca.graph.matrix import bytes_of
-from pasca.graph.names import shown, some
+from pasca.graph.names import some
 from pasca.server.rest.dependencies import Page, PageRequest
 from pasca.server.rest.new_nodes import Row, places_in, with_rows
 from pasca.server.rest.problems import FieldError
@@ -79,7 +79,7 @@ def memory_needed(manifest: Manifest, graph: Graph, question: Question) -> int:
     # Up to four hops of the first layer's product, of a slice of features, and of the scores.
     columns = design.settings.hidden_size + min(width, MAX_PANEL) + len(manifest.classes)
     cells = len(question.nodes) * (len(manifest.encoding.columns) + width)
-    return (
+    return int(
         (3 if is_copied else 1) * features
         + 16 * nodes * columns
         + 64 * entries
@@ -120,7 +120,7 @@ class Predictor:
         if dataset is None:
             dataset = self._service.job(model_id.partition("-")[0]).spec["dataset"]
         if (kind := self._service.dataset(dataset).kind) != "graph":
-            raise FieldError(["dataset"], f"should be a graph, and {shown(dataset)} is of {kind}")
+            raise FieldError(["dataset"], f"should be of the kind graph, not {kind}")
         return manifest, weights, dataset, self._service.home.datasets.graph(dataset)
 
     @contextmanager

@@ -17,6 +17,7 @@ from starlette.routing import Match
 from pasca.errors import (
     ConflictError,
     InputError,
+    JobFailedError,
     NotFoundError,
     StoreUnavailableError,
     UnavailableError,
@@ -34,6 +35,7 @@ _STATUSES: dict[type[Exception], int] = {
     InputError: 422,
     UnavailableError: 429,
     StoreUnavailableError: 503,
+    JobFailedError: 503,  # The ledger's way to fail.
 }
 # Each status's meaning in the OpenAPI document, and an example of its detail.
 _MEANINGS = {
@@ -131,7 +133,7 @@ def field_error(error: Mapping[str, Any], path: Iterable[str | int]) -> FieldErr
     reason = error["msg"].removeprefix("Value error, ").rstrip(".")
     reason = re.sub(r"^(Input|String|List|Tuple) should", "it should", reason)
     if kind == "union_tag_invalid":
-        given, reason = given["type"], f"it should be one of {error['ctx']['expected_tags']}"
+        given, reason = error["ctx"]["tag"], f"it should be one of {error['ctx']['expected_tags']}"
     value = "used" if isinstance(given, dict | list) else _clipped(repr(given))
     return FieldError(path, f"cannot be {value}: {reason[:1].lower()}{reason[1:300]}")
 
@@ -165,6 +167,8 @@ async def _client_left(request: Request, error: Exception) -> Response:
 
 
 async def _pasca_error(request: Request, error: Exception) -> Response:
+    if is_disk_full(error):
+        return await _http_error(request, disk_too_full())
     if isinstance(error, FieldError):
         return _field_problem([error])
     status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))

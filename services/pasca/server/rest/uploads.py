@@ -23,7 +23,7 @@ from rich.filesize import decimal
 from pasca.errors import InputError
 from pasca.graph.sources import TABLE_SUFFIXES, format_suffix
 from pasca.server.rest.bodies import announced_size, chunks, media_type, require_plain
-from pasca.server.rest.problems import FieldError, disk_too_full, is_disk_full, too_large
+from pasca.server.rest.problems import FieldError, disk_too_full, too_large
 from pasca.server.service import Service
 
 MAX_TEXT_BYTES = 2**20
@@ -120,8 +120,6 @@ async def receiving(
                 await run_in_threadpool(_pass_on, chunk, upload, sink.write)
         yield upload
     except InputError as error:
-        if is_disk_full(error):
-            raise disk_too_full() from None
         error.args = (upload.in_users_words(str(error)),)
         raise
     finally:
@@ -188,20 +186,20 @@ class _Parts:
         most = self._files.get(part, 1)
         if part in self._upload.texts or len(self._upload.files.get(part, ())) == most:
             raise FieldError([part], f"can come only {'once' if most == 1 else f'{most:,} times'}")
-        if part in self._texts:
-            self._sink = BytesIO()
-        elif b"filename" in given:
-            self._sink = self._upload.create(part, given[b"filename"].decode(errors="replace"))
-        else:
-            raise FieldError([part], f"should be a file, not text: with curl, -F {part}=@FILE")
+        name = given.get(b"filename", b"").decode(errors="replace")
+        # A form sends a nameless, empty part for a file that was not chosen.
+        self._sink = self._upload.create(part, name) if name and part in self._files else BytesIO()
 
     def _on_data(self, data: bytes, start: int, end: int) -> None:
-        self._sink.write(memoryview(data)[start:end])
-        if self._part in self._texts and self._sink.tell() > MAX_TEXT_BYTES:
-            raise FieldError([self._part], f"is longer than {decimal(MAX_TEXT_BYTES)}")
+        part, size = self._part, self._sink.write(memoryview(data)[start:end])
+        if size and isinstance(self._sink, BytesIO):
+            if part in self._files:
+                raise FieldError([part], f"should be a file, not text: with curl, -F {part}=@FILE")
+            if self._sink.tell() > MAX_TEXT_BYTES:
+                raise FieldError([part], f"is longer than {decimal(MAX_TEXT_BYTES)}")
 
     def _on_part_end(self) -> None:
-        if isinstance(self._sink, BytesIO):
+        if isinstance(self._sink, BytesIO) and self._part in self._texts:
             try:
                 text = self._sink.getvalue().decode("utf-8-sig")
             except UnicodeDecodeError:
