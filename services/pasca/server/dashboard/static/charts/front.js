@@ -74,11 +74,13 @@ export function frontChart(feed, state, signal, onChoose) {
     const limit = state.budget ? Math.max(left, Math.min(right, x(state.budget))) : null;
     const chosen = selectedIndex();
     const firstBaseline = named.length - feed.baselines.length;
+    const dots = named.slice(0, firstBaseline).map((_, at) =>
+      svg(`circle.${at < frontSize ? "on-front" : "finalist"}`, { cx: xs[at], cy: ys[at], r: 4.5 }));
     fill(plot.front,
       stairs && svg("path.shade", { d: `${path([[corners[0][0], bottom], ...stairs, [right, bottom]])}Z` }),
       stairs && svg("path.stairs", { d: path(stairs) }),
-      named.slice(0, firstBaseline).map((_, at) =>
-        svg(`circle.${at < frontSize ? "on-front" : "finalist"}`, { cx: xs[at], cy: ys[at], r: 4.5 })),
+      dots.slice(frontSize),
+      dots.slice(0, frontSize),
       feed.baselines.map(([name], number) => {
         const at = firstBaseline + number;
         return svg("g.baseline", { transform: `translate(${xs[at]} ${ys[at]})` },

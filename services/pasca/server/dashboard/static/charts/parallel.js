@@ -21,7 +21,7 @@ export function parallelChart(feed, signal) {
     const scoreOf = (trial) => trial.best[feed.score.field];
     const trials = feed.trials.filter((trial) => trial.best).sort((one, other) => scoreOf(one) - scoreOf(other));
     if (!trials.length) return;
-    const [top, bottom] = [44, height - 10];
+    const [top, bottom] = [50, height - 10];
     const scores = scale(extent(trials.map(scoreOf)), [bottom, top], { spacing: 45 });
     const columns = variedChoices(trials).map(([name, values]) => {
       const y = (value) => bottom - 8 - (values.indexOf(value) / (values.length - 1)) * (bottom - top - 16);
@@ -52,6 +52,6 @@ export function parallelChart(feed, signal) {
       svg("line", { x1: x(at), x2: x(at), y1: top, y2: bottom }),
       name.split(/ (.*)/, 2).map((words, line) =>
         svg("text.axis-title", { x: x(at), y: 14 + 15 * line, "text-anchor": "middle" }, words)),
-      ticks.map((tick) => svg("text", { x: x(at) + 5, y: y(tick) + 4 }, plain(tick))))));
+      ticks.map((tick) => svg("text", { x: x(at) + 5, y: y(tick) - 6 }, plain(tick))))));
   });
 }

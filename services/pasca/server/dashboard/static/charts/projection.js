@@ -13,7 +13,8 @@ export function projectionChart({ ids, x, y, labels }, signal) {
   let [xs, ys] = [[], []];
   const label = "A sample of the nodes, placed by their embeddings";
   const plot = chart("projection", { "aria-label": label }, signal, ({ width, height, pen, colour }) => {
-    xs = x.map(scale(extent(x), [0, width]));
+    const margin = Math.max(width - 1.5 * height, 0) / 2;
+    xs = x.map(scale(extent(x), [margin, width - margin]));
     ys = y.map(scale(extent(y), [height, 0]));
     for (let number = -1; number < COLOURS; number++) {
       [pen.fillStyle, pen.globalAlpha] = number < 0 ? [colour("cloud"), 0.35] : [colour(`series-${number}`), 0.8];

@@ -2,6 +2,7 @@
 
 import { get, sleep } from "../api.js";
 import { listen } from "../events.js";
+import { title } from "../format.js";
 
 const REST_MS = 400;
 const ENDED_POLL_MS = 5000;
@@ -81,6 +82,8 @@ export class Feed extends EventTarget {
     if (isWhole) this.points.clear();
     for (const one of points.trials) this.points.set(one.trial.number, one);
     [this.measures, this.#seen, this.front] = [points.measures, points.seen, front.items];
+    const metric = this.job.result?.metric ?? this.job.spec.metric;
+    if (metric && this.score) this.score.label = `${title(metric)}, validation`;
     this.expense = this.measures.find(({ field }) => field === points.expense);
     this.dispatchEvent(new Event("trials"));
   }

@@ -3,7 +3,7 @@
 import { extent, legend, scale } from "../charts/frame.js";
 import { frontChart } from "../charts/front.js";
 import { h, patch } from "../dom.js";
-import { axisTitle, brief, measured, score } from "../format.js";
+import { axisTitle, brief, counted, measured, score } from "../format.js";
 import { card, empty, remember, table } from "../parts.js";
 import { isLive } from "./feed.js";
 import { modelPanel } from "./model.js";
@@ -86,10 +86,11 @@ export function frontTab(feed, query) {
     const hasOthers = feed.finalists.some(({ id }) => !feed.front.some((model) => model.id === id));
     patch(key, legend([["on-front", "Front"], hasOthers && ["finalist", "Other finalists"],
       feed.baselines.length > 0 && ["baseline", "Baselines"], ["cloud", "All models"]]));
+    const timing = !feed.result || feed.result.timed_alone === false ? ", with estimated times" : "";
     const compared = [...feed.finalists, ...feed.baselines.map(([, model]) => model)];
     patch(tables,
-      card(["On the front", h("small", feed.result?.timed_alone ? "timed alone" : "times are estimates")],
-        modelsTable(feed, feed.front, state, choose)),
+      card(["On the front", h("small", counted(feed.front.length, "model"), timing)],
+        h("div.long", modelsTable(feed, feed.front, state, choose))),
       compared.length > 0 && card(["Finalists and baselines", h("small", "retrained with fresh seeds")],
         modelsTable(feed, compared, state, choose)));
   }

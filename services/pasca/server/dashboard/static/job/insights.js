@@ -22,7 +22,7 @@ function importance(feed, { field, trials, explained, choices }) {
     explained < LEAST_EXPLAINED || !total
       ? h("p.note", `These ${counted(trials, "trial")} show no pattern that holds on unseen ones.`)
       : [h("ul.bars", ranked.slice(0, MOST_CHOICES).map(row)),
-        h("p.note", `The choices explain ${percent(explained)} of how unseen trials rank.`)]);
+        h("p.note", `R² on unseen trials: ${explained.toFixed(2)}`)]);
 }
 
 export function insightsTab(feed) {
@@ -47,7 +47,7 @@ export function insightsTab(feed) {
   return [
     h("div.columns.even",
       card("Hypervolume over time", volume.element,
-        h("p.note", "The share of the trade-offs that the front covers. Once it is flat, more trials gain little.")),
+        h("p.note", "The share of the trade-offs that the front covers. It rises whenever a trial improves the front.")),
       card("Which choices matter", matters,
         h("p.note", "How much worse a forest predicts held-out trials when one choice is shuffled. "
           + "It describes the trials that were run, which crowd around good ones."))),

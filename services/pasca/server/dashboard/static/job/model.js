@@ -18,7 +18,7 @@ function content(feed, { model, curve, why_no_bundle }, signal) {
   const { retrained } = model;
   const time = feed.measures.find(({ field }) => field === "latency_ms") ?? feed.expense;
   const expenses = feed.measures.slice(1).filter((measure) => measure !== time);
-  const spread = (part) => `${score(retrained[`${part}_score`])} ± ${score(retrained[`${part}_std`])}`;
+  const spread = (part) => `${score(retrained[`${part}_score`])}\xa0±\xa0${score(retrained[`${part}_std`])}`;
   const overview = [
     figures([
       ["Validation", score(model[feed.score.field])],
@@ -30,11 +30,12 @@ function content(feed, { model, curve, why_no_bundle }, signal) {
     pipeline(model),
     downloadButton(feed, model, why_no_bundle),
   ];
+  const unsmoothed = model.architecture.post_steps > 0 && h("small", "Before predictions are propagated");
   const size = expenses.map((measure) => [measure.label, measured(model[measure.field], measure)]);
   const settings = Object.entries(model.settings).filter(([, value]) => value != null);
   return [
     h("div", overview),
-    curve.length > 0 && h("div", h("h3", "Learning curve"), learningCurve(curve, signal)),
+    curve.length > 0 && h("div", h("h3", "Learning curve", unsmoothed), learningCurve(curve, signal)),
     h("div", h("h3", "Settings and size"), facts(Object.fromEntries([...settings, ...size]))),
   ];
 }
