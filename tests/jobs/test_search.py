@@ -5,7 +5,7 @@ import pasca
 from pasca.graph.graph import TEST
 from pasca.jobs.search import trials as trials_module
 from pasca.jobs.search.selection import front_of
-from pasca.jobs.training import trial
+from pasca.jobs.training import timing, trial
 from pasca.jobs.training.trainer import models_of, task_key, timings_of, trial_number
 from pasca.local.results import export_model
 from pasca.server.driver import Driver
@@ -150,7 +150,7 @@ def test_a_store_outage_stops_the_job_and_loses_no_trial(tmp_path, graph, monkey
         raise pasca.StoreUnavailableError("Redis is away.")
 
     with monkeypatch.context() as patch:
-        patch.setattr(trial, "fit", away)
+        patch.setattr(trial, "fit_network", away)
         job = Run(tmp_path, graph, trials=3).job
     assert (job.state, job.error) == ("failed", "Redis is away.")
     with Home(tmp_path, own=True) as home:
@@ -193,11 +193,11 @@ def test_pruning_weights_early_changes_no_result(tmp_path, graph, monkeypatch):
 
 def test_a_latency_budget_holds_for_the_front_and_the_finalists(tmp_path, graph, monkeypatch):
     def a_millisecond_a_step(run, *_, **__):
-        is_whole = getattr(run, "func", None) is trial.predict
+        is_whole = getattr(run, "func", None) is timing.predict
         return run(), 1.0 + (run.args[0].architecture.post_steps if is_whole else 0)
 
     # Estimates come out a millisecond higher, so three steps fit only once they are timed alone.
-    monkeypatch.setattr(trial, "fastest_ms", a_millisecond_a_step)
+    monkeypatch.setattr(timing, "fastest_ms", a_millisecond_a_step)
     space = QUICK | {"post_steps": [3, 4, 10]}
     options = {"trials": 8, "max_latency_ms": 4, "finalists": 2, "seeds": 1, "space": space}
     outcome = Run(tmp_path / "a", graph, **options).outcome
