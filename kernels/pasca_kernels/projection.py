@@ -106,10 +106,11 @@ def add_rows(x: Array, weight: float, to_unit: bool, noise: float, out: Array) -
         if to_unit:
             squares = 0.0
             for slab in range(slabs):
-                for column in range(width):
-                    squares += np.float64(x[slab, row, column]) ** 2
+                terms = x[slab, row]
+                for column in range(len(terms)):
+                    squares += np.float64(terms[column]) * np.float64(terms[column])
             factor = weight / math.sqrt(squares) if squares > noise * noise else 0.0
         for slab in range(slabs):
-            sums = out[row, slab * width : (slab + 1) * width]
+            terms, sums = x[slab, row], out[row][slab * width : (slab + 1) * width]
             for column in range(len(sums)):
-                sums[column] += factor * x[slab, row, column]
+                sums[column] += factor * terms[column]

@@ -45,7 +45,7 @@ def relational_spmm(
         return out
     padded = [pad(tensor, (0, -width % LANES)) for tensor in operands[:3]]
     out = _Aggregate.apply(plan, *padded, operands.weights)
-    return out.unflatten(2, (-1, padded[0].shape[2]))[..., :width].flatten(2)
+    return torch.unflatten(out, 2, (-1, padded[0].shape[2]))[..., :width].flatten(2)
 
 
 def prepare(
