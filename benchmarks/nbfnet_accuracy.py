@@ -23,9 +23,9 @@ from pasca.linkpred.training import Training
 PIECE = 8
 ULTRA_MRR = {"fb237_v1": 0.486, "wn18rr_v1": 0.593}
 NBFNET_HITS = {"fb237_v1": 0.834, "wn18rr_v1": 0.948}
-# Where the authors' configurations for these graphs differ from pasca's defaults.
+# Where the authors' configurations for these graphs differ from pasca's defaults, {}.
 DESIGNS = {"fb237_v1": Design(), "wn18rr_v1": Design(dependent=False)}
-SETTINGS = {"fb237_v1": {"remove_one_hop": True}, "wn18rr_v1": {"temperature": 1.0}}
+SETTINGS = {"fb237_v1": [{"remove_one_hop": True}, {}], "wn18rr_v1": [{"temperature": 1.0}]}
 
 
 def load(name: str) -> KnowledgeGraph:
@@ -54,30 +54,35 @@ def ultra_parity() -> None:
         print(f"ULTRA on {name}_ind: MRR {mrr:.4f} (published {published})")
 
 
-def nbfnet(name: str, epochs: int, seed: int) -> None:
-    graph, design, started = load(name), DESIGNS[name], time.process_time()
+def train(name: str, options: dict, epochs: int, seed: int) -> Training:
+    graph, started = load(name), time.process_time()
     data = Dataset(graph.splits, len(graph.entities), graph.relations, graph.relations)
     facts, validation, true = data.for_training
-    model = new_model(design, len(graph.relations), seed)
+    model = new_model(DESIGNS[name], len(graph.relations), seed)
 
     def validate() -> Metrics:
-        metrics = metrics_of([evaluate(model, facts, validation, true, PIECE)])
-        print(f"  validation MRR {metrics.mrr:.3f} ± {metrics.mrr_standard_error:.3f}", flush=True)
-        return metrics
+        return metrics_of([evaluate(model, facts, validation, true, PIECE)])
 
-    settings = Settings(epochs=epochs, schedule="cosine", **SETTINGS[name])
+    settings = Settings(epochs=epochs, schedule="cosine", **options)
     training = Training(model, facts, settings, seed, PIECE, validate)
     training.run()
-    seconds = time.process_time() - started
     model.load_state_dict(training.best)
-    test = score(
-        Checkpoint(design, graph.relations, model.weights()), load(f"{name}_ind"), ["test"]
-    )
+    curve = ", ".join(f"{row['val_score']:.3f}" for row in training.curve)
+    seconds = time.process_time() - started
+    print(f"{name} {options}: validation MRR {curve}; {seconds:.0f} s of CPU time", flush=True)
+    return training
+
+
+def nbfnet(name: str, epochs: int, seed: int) -> None:
+    """Validation on the training graph chooses the settings and the epoch."""
+    trainings = [train(name, options, epochs, seed) for options in SETTINGS[name]]
+    model = max(trainings, key=lambda training: training.best_metrics.mrr).model
+    checkpoint = Checkpoint(model.design, load(name).relations, model.weights())
+    test = score(checkpoint, load(f"{name}_ind"), ["test"])
     print(
         f"NBFNet on {name}_ind: Hits@10 of 50 {test.hits_at_10_of_50:.3f} (published "
         f"{NBFNET_HITS[name]}); full ranking: MRR {test.mrr:.3f} ± {test.mrr_standard_error:.3f}, "
-        f"Hits@10 {test.hits_at_10:.3f}; epoch {training.best_epoch} of {epochs}, "
-        f"{seconds:.0f} s of CPU time",
+        f"Hits@10 {test.hits_at_10:.3f}",
         flush=True,
     )
 

@@ -50,8 +50,8 @@ class _TriplesSource:
     def upload(self, client: "Client") -> str:
         from pasca.graph.triples_reader import find_triples
 
-        options = self.options.model_dump(exclude_defaults=True)
-        stored = client.upload_triples(**(find_triples(self.folder) | options))
+        given: Given = find_triples(self.folder)
+        stored = client.upload_triples(**given, **self.options.model_dump(exclude_defaults=True))
         self._warn(stored["report"]["warnings"])
         return str(stored["id"])
 

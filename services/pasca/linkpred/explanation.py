@@ -1,4 +1,4 @@
-"""The paths that weigh most in a score, after section 4.3 of the NBFNet paper.
+"""The paths that weigh most in a score, as in the NBFNet paper.
 
 An edge's importance is the gradient of the score by the edge's weight, and a path weighs the mean
 of its edges' importances.

@@ -63,7 +63,7 @@ class Facts:
 
     @cached_property
     def relation_edges(self) -> Edges:
-        """ULTRA's graph of relations (its section 4.1): which share a head or a tail."""
+        """ULTRA's graph of relations: those that share a head or a tail."""
         firsts, kinds, lasts = both_ways(self.triples, self.relations).T
         present, shape = np.ones(len(kinds), np.bool_), (self.kinds, self.entities)
         heads, tails = (sp.csr_array((present, (kinds, end)), shape) for end in (firsts, lasts))

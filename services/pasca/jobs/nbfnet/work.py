@@ -85,10 +85,10 @@ def evaluate(spec: Document, context: TaskContext) -> Document:
     footprint = Footprint.of(checkpoint.design, data.sizes, "inference", context.device)
     triples = data.triples(task.splits)
     # Parts are cut between relations where they can be, since those share no work.
-    triples = np.array_split(triples[np.argsort(triples[:, 1], kind="stable")], task.parts)
+    parts = np.array_split(triples[np.argsort(triples[:, 1], kind="stable")], task.parts)
     model, piece = restored_model(checkpoint).to(context.device), footprint.piece(_budget(context))
     return evaluation.evaluate(
-        model, data.facts, triples[task.part], data.answers, piece, context.check
+        model, data.facts, parts[task.part], data.answers, piece, context.check
     ).model_dump()
 
 
