@@ -120,6 +120,10 @@ class Worker:
         except TeamBrokenError as error:
             return {"setback": str(error)}
         except StoreUnavailableError as error:
+            # Its shards may come back at other addresses, which only the URL leads to.
+            self.memo.clear()
+            if store := vars(self).pop("store", None):
+                store.close()
             return {"outage": str(error)}
         except PascaError as error:
             return {"error": str(error)}

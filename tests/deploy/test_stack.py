@@ -1,0 +1,76 @@
+import signal
+
+import pytest
+
+import pasca
+from tests.deploy.manifests import chart_containers, compose_containers
+from tests.deploy.stack import Stack
+from tests.in_process import QUICK
+from tests.system.commands import processes_of
+
+pytestmark = pytest.mark.deploy
+
+SHARDS = ("redis-0", "redis-1", "redis-2")
+
+
+@pytest.mark.parametrize("containers", [chart_containers, compose_containers])
+def test_a_search_outlasts_scaling_and_restarts(tmp_path, customers, containers):
+    with Stack(tmp_path, containers()) as stack:
+        # The worst order: each starts before what it needs.
+        order = ("server", "worker", "ray", *SHARDS)
+        for role in order:
+            stack.start(role)
+        for role in order:
+            stack.wait_until(lambda role=role: stack.is_ready(role), f"{role} is ready")
+        token = stack.containers["server"].environment["PASCA_TOKEN"]
+        with pytest.raises(pasca.InputError, match="needs its token"):
+            pasca.Client(stack.url("server")).workers()
+        client = pasca.Client(stack.url("server"), token)
+
+        # Slow enough trials, and enough of them, that the search is running at every fault.
+        spec = {"space": QUICK | {"epochs": 100}, "finalists": 0, "strategy": "random"}
+        job_id = client.submit("search", client.upload(customers)["id"], trials=5000, **spec)["id"]
+
+        def done():
+            job = client.job(job_id)
+            assert job["state"] in ("queued", "running"), job["error"]
+            return job["progress"]["done"] if job["progress"] else 0
+
+        def goes_on(after):
+            enough = done() + 5
+            stack.wait_until(lambda: done() >= enough, f"the search goes on after {after}")
+
+        def busy():
+            return {worker["name"] for worker in client.workers() if worker["state"] == "busy"}
+
+        goes_on("the start")
+        stack.start("worker", "another")
+        stack.wait_until(lambda: len(busy()) == 2, "the new worker has a trial")
+        assert stack.stop("another") == 0
+
+        earlier = {worker["name"] for worker in client.workers()}
+        for role in ("ray", "redis-1"):
+            stack.stop(role, signal.SIGKILL)
+            stack.start(role)
+        stack.wait_until(lambda: busy() - earlier, "a worker of the new head has a trial")
+        goes_on("the restarts")
+
+        client.cancel(job_id)
+        trials = len(list(client.trials(job_id))) + 2
+        result = client.wait(client.resume(job_id, trials)["id"])["result"]
+        assert (result["trials"], result["failed_trials"]) == (trials, 0)
+
+        if "test" in stack.containers:
+            assert stack.start("test").wait() == 0, stack.log("test")
+            assert "Trained on cpu" in stack.log("test")
+        assert [stack.stop(role) for role in order] == [0] * len(order)
+        stack.wait_until(lambda: not processes_of(tmp_path), "every process has gone")
+
+
+def test_a_flag_that_the_program_lacks_fails_the_stack(tmp_path):
+    containers = compose_containers()
+    containers["worker"].command.append("--no-such-flag")
+    with Stack(tmp_path, containers) as stack:
+        stack.start("worker")
+        with pytest.raises(AssertionError, match="--no-such-flag"):
+            stack.wait_until(lambda: stack.is_ready("worker"), "it is ready")
