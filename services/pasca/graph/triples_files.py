@@ -31,7 +31,7 @@ _USUAL_NAMES = (
 )
 _SAMPLE_LINES = 60
 # Peak bytes while importing.
-_BYTES_PER_TRIPLE = 200
+_BYTES_PER_TRIPLE = 400
 _ROWS_BETWEEN_CHECKS = 2**18
 
 _Row = tuple[int, list[str]]

@@ -18,9 +18,11 @@ Purpose = Literal["training", "inference", "explanation"]
 _FLOAT = 4
 _DESCRIPTION_BYTES = 2**22
 # The peak while edges are sorted, or while a batch's own are taken out, with the known answers.
-_BYTES_PER_EDGE: dict[Purpose, int] = {"training": 80, "inference": 72, "explanation": 128}
+_BYTES_PER_EDGE: dict[Purpose, int] = {"training": 96, "inference": 96, "explanation": 128}
 # Training holds gradients, two moments and the best weights, and copies them for a checkpoint.
 _COPIES_OF_WEIGHTS: dict[Purpose, int] = {"training": 16, "inference": 4, "explanation": 4}
+# What a layer holds where it is not one kernel, without and with PNA. Measured, with heap gaps.
+_UNFUSED_TENSORS = (10, 22)
 # On a CPU, larger tensors only leave the cache and cost page faults.
 _CPU_TENSOR_BYTES = 8 * 2**20
 _LARGEST_PIECE = 256
@@ -59,7 +61,7 @@ class Footprint:
         # Tensors with a row for each node, and with a row for each kind of edge.
         layers = 1 if purpose == "inference" else design.layers
         is_lean = is_fused(torch.device(device), design.width)
-        per_layer = 1 if is_lean else 12 if design.aggregation == "pna" else 5
+        per_layer = 1 if is_lean else _UNFUSED_TENSORS[design.aggregation == "pna"]
         of_nodes, of_kinds = layers * per_layer + 4, 3 * layers + 2
         if is_ultra:
             of_kinds += of_nodes

@@ -3,9 +3,11 @@
 import time
 from collections.abc import Callable
 from functools import partial
+from statistics import fmean
 
 from pasca.jobs.context import Progress, TaskContext
 from pasca.jobs.waiting import seconds_left
+from pasca.linkpred.batches import Batch
 from pasca.linkpred.training import Tensors, Training
 from pasca.parallel.checkpoint import pack, unpack
 from pasca.parallel.shard import Plan
@@ -49,6 +51,18 @@ def fit(
         training.run(between)
         return time.perf_counter() - started, None
 
+    losses: list[float] = []
+
+    def learn(batch: Batch) -> float:
+        losses.append(training.learn(batch))
+        return losses[-1]
+
+    def review(steps: int, last_loss: float) -> bool:
+        """An epoch's loss is the mean over rank 0's share of its steps."""
+        loss = fmean(losses or [last_loss])
+        losses.clear()
+        return training.review(steps, loss)
+
     def rate(step: int) -> float:
         training.step = step + 1  # The servers deal the steps, so this is how far the team is.
         return training.rate(step)
@@ -61,7 +75,5 @@ def fit(
     )
     parameters = list(training.model.parameters())
     team = TeamTraining(context.team, parameters, plan, context.check, tensors.get("servers"))
-    team.train(
-        training.batches.at, training.learn, rate, training.review, partial(between, team.state)
-    )
+    team.train(training.batches.at, learn, rate, review, partial(between, team.state))
     return time.perf_counter() - started, team.staleness() if is_leader else None
