@@ -146,3 +146,12 @@ def test_more_clients_can_wait_than_there_are_threads(idle):
         ]
         assert client.post(f"{address}/cancel").status_code == 200
         assert all(b'"state":"cancelled"' in stream.read() for stream in streams)
+
+
+def test_the_page_is_served_under_a_strict_policy_and_revalidated(idle):
+    page = httpx.get(idle.url)
+    assert "require-trusted-types-for" in page.headers["content-security-policy"]
+    assert "unsafe" not in page.headers["content-security-policy"]
+    assert httpx.get(idle.url, headers={"If-None-Match": page.headers["etag"]}).status_code == 304
+    for name in ("missing.js", "%2e%2e/__init__.py", "charts", "%00"):
+        refusal(httpx.get(f"{idle.url}/static/{name}"), 404)

@@ -36,7 +36,13 @@ async function askForToken() {
       optional: false,
     },
     // A header can hold nothing but Latin-1.
-    h("input", { name: "token", type: "password", required: true, pattern: "[ -~]+", "aria-label": "Token" }),
+    h("input", {
+      name: "token",
+      type: "password",
+      required: true,
+      pattern: "[ -~]+",
+      "aria-label": "Token",
+    }),
   );
   if (form) sessionStorage.setItem(TOKEN, form.elements.token.value.trim());
   asking = null;
@@ -46,14 +52,18 @@ async function askForToken() {
 export async function request(path, { method = "GET", headers, ...options } = {}) {
   for (;;) {
     const sent = credentials();
-    const response = await fetch(API + path, { method, headers: { ...headers, ...sent }, ...options })
-      .catch(() => options.signal?.throwIfAborted());
+    const response = await fetch(API + path, {
+      method,
+      headers: { ...headers, ...sent },
+      ...options,
+    }).catch(() => options.signal?.throwIfAborted());
     const isAway = !response || [502, 503, 504].includes(response.status);
     if (method === "GET") showOffline(isAway);
     if (isAway && method === "GET") await sleep(RETRY_MS);
     else if (!response) throw new Error(UNREACHABLE);
     else if (response.ok) return response;
-    else if (response.status !== 401) throw new ApiError(response.status, await response.json().catch(() => null));
+    else if (response.status !== 401)
+      throw new ApiError(response.status, await response.json().catch(() => null));
     else if (sent.Authorization === credentials().Authorization) await (asking ??= askForToken());
   }
 }
@@ -61,7 +71,9 @@ export async function request(path, { method = "GET", headers, ...options } = {}
 export async function get(path, signal) {
   const response = await request(path, { signal });
   // A connection that breaks in the middle of an answer is a TypeError.
-  return response.json().catch((error) => (error instanceof TypeError ? get(path, signal) : Promise.reject(error)));
+  return response
+    .json()
+    .catch((error) => (error instanceof TypeError ? get(path, signal) : Promise.reject(error)));
 }
 
 export async function getAll(path, signal, cursor) {
@@ -84,8 +96,14 @@ export function upload(path, form, onProgress) {
     call.responseType = "json";
     for (const header of Object.entries(credentials())) call.setRequestHeader(...header);
     call.upload.onprogress = ({ loaded, total }) => onProgress(loaded / total);
-    call.onerror = () => reject(new Error("The upload broke off: a file has changed or is too large, or the server is away."));
-    call.onload = () => (call.status < 300 ? resolve(call.response) : reject(new ApiError(call.status, call.response)));
+    call.onerror = () =>
+      reject(
+        new Error(
+          "The upload broke off: a file has changed or is too large, or the server is away.",
+        ),
+      );
+    call.onload = () =>
+      call.status < 300 ? resolve(call.response) : reject(new ApiError(call.status, call.response));
     call.send(form);
   });
 }
@@ -99,6 +117,7 @@ export async function download(path, name) {
 const datasetNames = new Map();
 
 export async function datasetName(id, signal) {
-  if (!datasetNames.has(id)) datasetNames.set(id, (await get(`/datasets/${id}`, signal)).name || id);
+  if (!datasetNames.has(id))
+    datasetNames.set(id, (await get(`/datasets/${id}`, signal)).name || id);
   return datasetNames.get(id);
 }

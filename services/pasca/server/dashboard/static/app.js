@@ -22,9 +22,12 @@ let current = null;
 
 function failure(error) {
   const isMissing = error.status === 404;
-  return empty(isMissing ? "Not found" : "This view could not be shown", error.message,
+  return empty(
+    isMissing ? "Not found" : "This view could not be shown",
+    error.message,
     !isMissing && h("button", { onclick: show }, "Try again"),
-    h("a.button", { href: "#/" }, "All jobs"));
+    h("a.button", { href: "#/" }, "All jobs"),
+  );
 }
 
 async function show() {
@@ -41,7 +44,10 @@ async function show() {
   if (!view) return fail({ status: 404, message: "There is no view at this address." });
   // The last view stays for a moment, so that a quick change does not flicker.
   const loading = setTimeout(put, 200, h("p.loading", { role: "status" }, "Loading…"));
-  await view({ query: new URLSearchParams(query), signal, fail }, ...path.match(pattern).slice(1)).then(put, fail);
+  await view(
+    { query: new URLSearchParams(query), signal, fail },
+    ...path.match(pattern).slice(1),
+  ).then(put, fail);
   clearTimeout(loading);
   if (isFirst || signal.aborted) return;
   scrollTo(0, 0);

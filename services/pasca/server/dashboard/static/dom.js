@@ -4,7 +4,8 @@ function build(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
     else if (name === "style") Object.assign(element.style, value);
-    else if (value != null && value !== false) element.setAttribute(name, value === true ? "" : value);
+    else if (value != null && value !== false)
+      element.setAttribute(name, value === true ? "" : value);
   }
   element.append(...present(children));
   return element;
@@ -43,7 +44,8 @@ export function patch(parent, ...children) {
       old.replaceWith(node);
       if (hadFocus) node.focus?.();
     } else {
-      for (const name of old.getAttributeNames()) if (!node.hasAttribute(name)) old.removeAttribute(name);
+      for (const name of old.getAttributeNames())
+        if (!node.hasAttribute(name)) old.removeAttribute(name);
       for (const { name, value } of node.attributes) {
         if (name === "style") old.style.cssText = value;
         else old.setAttribute(name, value);

@@ -9,7 +9,7 @@ const SILENCE_MS = 40_000;
 export async function listen(path, lastEventId, signal, onEvent) {
   const response = await request(path, { signal, headers: { "Last-Event-ID": lastEventId } });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let unfinished = ""; ; ) {
+  for (let unfinished = ""; ;) {
     const watchdog = setTimeout(() => reader.cancel(), SILENCE_MS);
     const { value, done } = await reader.read().catch(() => ({ done: true }));
     clearTimeout(watchdog);

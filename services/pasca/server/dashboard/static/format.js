@@ -28,7 +28,10 @@ export const axisTitle = ({ label, unit }) => (unit ? `${label} (${unit})` : lab
 
 export function title(name) {
   if (Object.hasOwn(NAMES, name)) return NAMES[name];
-  const words = name.replace(/^hits_at_/, "Hits@").replace(/^val_/, "validation_").replaceAll("_", " ");
+  const words = name
+    .replace(/^hits_at_/, "Hits@")
+    .replace(/^val_/, "validation_")
+    .replaceAll("_", " ");
   return words[0].toUpperCase() + words.slice(1);
 }
 
@@ -53,7 +56,12 @@ export function duration(seconds) {
 /** `time` is in seconds since 1970, or in ISO 8601. */
 export function ago(time) {
   const past = (Date.now() - new Date(typeof time === "number" ? time * 1000 : time)) / 1000;
-  const [unit, size] = [["day", 86400], ["hour", 3600], ["minute", 60]].find(([, n]) => past >= n) ?? [];
+  const [unit, size] =
+    [
+      ["day", 86400],
+      ["hour", 3600],
+      ["minute", 60],
+    ].find(([, n]) => past >= n) ?? [];
   return unit ? relative.format(-Math.floor(past / size), unit) : "just now";
 }
 

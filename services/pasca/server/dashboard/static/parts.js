@@ -4,7 +4,8 @@ import { h } from "./dom.js";
 import { plain, title } from "./format.js";
 
 export const badge = (state) => h("span.badge", { "data-state": state }, state);
-export const card = (heading, ...children) => h("section.card", heading && h("h2", heading), children);
+export const card = (heading, ...children) =>
+  h("section.card", heading && h("h2", heading), children);
 export const empty = (heading, text, ...actions) =>
   h("div.empty", h("h2", heading), h("p", text), actions.length > 0 && h("div.actions", actions));
 
@@ -21,12 +22,22 @@ export function notice(tone, text) {
 
 /** Each entry is [label, value, optional note]. */
 export const figures = (entries) =>
-  h("dl.figures", entries.filter(Boolean).map(([label, value, note]) =>
-    h("div", h("dt", label), h("dd", value, note && h("small", note)))));
+  h(
+    "dl.figures",
+    entries
+      .filter(Boolean)
+      .map(([label, value, note]) =>
+        h("div", h("dt", label), h("dd", value, note && h("small", note))),
+      ),
+  );
 
 export const facts = (document) =>
-  h("dl.facts", Object.entries(document).map(([name, value]) =>
-    h("div", h("dt", title(name)), h("dd", plain(value)))));
+  h(
+    "dl.facts",
+    Object.entries(document).map(([name, value]) =>
+      h("div", h("dt", title(name)), h("dd", plain(value))),
+    ),
+  );
 
 export const meter = (share) => h("span.meter", h("span", { style: { width: `${100 * share}%` } }));
 
@@ -34,25 +45,41 @@ export const meter = (share) => h("span.meter", h("span", { style: { width: `${1
 export function table(columns, rows, rowAttributes = () => ({})) {
   const shown = columns.filter(Boolean);
   const head = shown.map(({ name, kind, sort }) =>
-    h("th", { scope: "col", class: kind, "aria-sort": sort }, name));
+    h("th", { scope: "col", class: kind, "aria-sort": sort }, name),
+  );
   const body = rows.map((row) =>
-    h("tr", rowAttributes(row), shown.map(({ cell, kind }) => h("td", { class: kind }, cell(row)))));
+    h(
+      "tr",
+      rowAttributes(row),
+      shown.map(({ cell, kind }) => h("td", { class: kind }, cell(row))),
+    ),
+  );
   return h("div.scroll", h("table", h("thead", h("tr", head)), h("tbody", body)));
 }
 
 /** Resolves to the dialog's form if it was confirmed, and otherwise to null. */
 export function ask({ question, text, confirm, danger, optional = true }, ...fields) {
-  const form = h("form", { method: "dialog" }, h("h2", question), h("p.quiet", text), fields,
-    h("div.actions",
+  const form = h(
+    "form",
+    { method: "dialog" },
+    h("h2", question),
+    h("p.quiet", text),
+    fields,
+    h(
+      "div.actions",
       h(`button.${danger ? "danger" : "primary"}`, { value: "yes" }, confirm),
-      optional && h("button", { formnovalidate: true, autofocus: danger }, "Close")));
+      optional && h("button", { formnovalidate: true, autofocus: danger }, "Close"),
+    ),
+  );
   const dialog = h("dialog", { "aria-label": question }, form);
   document.body.append(dialog);
   dialog.showModal();
-  return new Promise((resolve) => dialog.addEventListener("close", () => {
-    dialog.remove();
-    resolve(dialog.returnValue === "yes" ? form : null);
-  }));
+  return new Promise((resolve) =>
+    dialog.addEventListener("close", () => {
+      dialog.remove();
+      resolve(dialog.returnValue === "yes" ? form : null);
+    }),
+  );
 }
 
 /** A button that rests while its work runs, and shows why that failed. */

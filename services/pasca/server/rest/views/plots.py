@@ -50,19 +50,21 @@ def get_points(
     usual = max(index.measures[1:], key=lambda one: (one.optimised, one.field == LATENCY))
     if (expense := expense or usual.field) not in fields[1:]:
         raise FieldError(["expense"], f"should be one of {', '.join(fields[1:])}")
-    trials = []
-    for trial in index.trials.values():
-        if trial.number not in known:
-            known.add(trial.number)
-            scores, expenses = _rounded(trial.values[:, [0, fields.index(expense)]]).T.tolist()
-            trials.append(
-                TrialPoints(
-                    trial=trial_document(index, trial),
-                    prefix=model_id(index.job_id, trial.key).removesuffix("0"),
-                    scores=scores,
-                    expenses=expenses,
-                )
+    new = [trial for trial in index.trials.values() if trial.number not in known]
+    values = np.concatenate([np.empty((0, len(fields))), *(trial.values for trial in new)])
+    scores, expenses = _rounded(values[:, [0, fields.index(expense)]]).T.tolist()
+    trials, end = [], 0
+    for trial in new:
+        known.add(trial.number)
+        start, end = end, end + len(trial.values)
+        trials.append(
+            TrialPoints(
+                trial=trial_document(index, trial),
+                prefix=model_id(index.job_id, trial.key).removesuffix("0"),
+                scores=scores[start:end],
+                expenses=expenses[start:end],
             )
+        )
     return Points(measures=index.measures, expense=expense, trials=trials, seen=str(known))
 
 

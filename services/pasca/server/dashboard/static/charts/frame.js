@@ -7,14 +7,22 @@ const dark = matchMedia("(prefers-color-scheme: dark)");
 
 export function extent(values) {
   let [low, high] = [Infinity, -Infinity];
-  for (const value of values) if (value != null) [low, high] = [Math.min(low, value), Math.max(high, value)];
+  for (const value of values) {
+    if (value != null && value < low) low = value;
+    if (value != null && value > high) high = value;
+  }
   return [low, high];
 }
 
 /** A function from values to pixels, with `ticks` and `invert`. */
-export function scale([low, high], [start, end], { log = false, padding = 0.04, spacing = 70 } = {}) {
+export function scale(
+  [low, high],
+  [start, end],
+  { log = false, padding = 0.04, spacing = 70 } = {},
+) {
   const forward = log ? (value) => Math.log10(Math.max(value, 1e-9)) : (value) => value;
-  const margin = high > low ? padding * (forward(high) - forward(low)) : log ? 0.3 : Math.abs(low) / 20 || 0.5;
+  const margin =
+    high > low ? padding * (forward(high) - forward(low)) : log ? 0.3 : Math.abs(low) / 20 || 0.5;
   const [from, to] = [forward(low) - margin, forward(high) + margin];
   const place = (value) => start + ((forward(value) - from) / (to - from)) * (end - start);
   place.invert = (pixel) => {
@@ -31,43 +39,90 @@ function evenTicks(low, high, most) {
   const power = 10 ** Math.floor(Math.log10((high - low) / most));
   const step = power * [1, 2, 5, 10].find((factor) => (high - low) / (factor * power) <= most);
   const first = Math.ceil(low / step);
-  return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, at) => (first + at) * step + 0);
+  return Array.from(
+    { length: Math.floor(high / step) - first + 1 },
+    (_, at) => (first + at) * step + 0,
+  );
 }
 
 function logTicks(low, high, most) {
   const first = Math.floor(Math.log10(low));
-  const powers = Array.from({ length: Math.ceil(Math.log10(high)) - first }, (_, at) => 10 ** (first + at));
+  const powers = Array.from(
+    { length: Math.ceil(Math.log10(high)) - first },
+    (_, at) => 10 ** (first + at),
+  );
   const within = (factors) =>
-    powers.flatMap((power) => factors.map((factor) => factor * power)).filter((tick) => tick >= low && tick <= high);
-  return [[1, 2, 5], [1, 3]].map(within).find((ticks) => ticks.length <= most + 1) ?? within([1]);
+    powers
+      .flatMap((power) => factors.map((factor) => factor * power))
+      .filter((tick) => tick >= low && tick <= high);
+  return (
+    [
+      [1, 2, 5],
+      [1, 3],
+    ]
+      .map(within)
+      .find((ticks) => ticks.length <= most + 1) ?? within([1])
+  );
 }
 
 /** The area inside the axes of a chart of this size. */
-export const inner = (width, height) => ({ left: 44, right: width - 10, top: 26, bottom: height - 40 });
+export const inner = (width, height) => ({
+  left: 44,
+  right: width - 10,
+  top: 26,
+  bottom: height - 40,
+});
 
 export function axes({ left, right, top, bottom }, x, y, across, up) {
-  return svg("g.axes",
+  return svg(
+    "g.axes",
     y.ticks.map((tick) => [
       svg("line", { x1: left, x2: right, y1: y(tick), y2: y(tick) }),
-      svg("text", { x: left - 8, y: y(tick) + 4, "text-anchor": "end" }, Number(tick.toPrecision(4))),
+      svg(
+        "text",
+        { x: left - 8, y: y(tick) + 4, "text-anchor": "end" },
+        Number(tick.toPrecision(4)),
+      ),
     ]),
     x.ticks.map((tick) => [
       svg("line", { x1: x(tick), x2: x(tick), y1: top, y2: bottom }),
       svg("text", { x: x(tick), y: bottom + 17, "text-anchor": "middle" }, brief(tick)),
     ]),
     svg("text.axis-title", { x: 0, y: 12 }, up),
-    svg("text.axis-title", { x: right, y: bottom + 36, "text-anchor": "end" }, across));
+    svg("text.axis-title", { x: right, y: bottom + 36, "text-anchor": "end" }, across),
+  );
 }
 
-export const path = (points) => `M${points.map(([x, y]) => `${x.toFixed(1)},${y.toFixed(1)}`).join("L")}`;
+export const path = (points) =>
+  `M${points.map(([x, y]) => `${x.toFixed(1)},${y.toFixed(1)}`).join("L")}`;
 /** Each value holds until the next point. */
-export const steps = (points) => points.flatMap(([x, y], at) => (at ? [[x, points[at - 1][1]], [x, y]] : [[x, y]]));
+export const steps = (points) =>
+  points.flatMap(([x, y], at) =>
+    at
+      ? [
+          [x, points[at - 1][1]],
+          [x, y],
+        ]
+      : [[x, y]],
+  );
 
 /** Three layers: SVG behind, a canvas for marks that come in thousands, and SVG in front.
  * `draw({width, height, back, front, pen, colour})` is called whenever the chart is stale. */
 export function chart(selector, attributes, signal, draw) {
-  const [back, canvas, front, tip] = [svg("svg"), h("canvas"), svg("svg"), h("div.tip", { hidden: true })];
-  const element = h(`div.chart.${selector}`, { role: "img", ...attributes }, back, canvas, front, tip);
+  const [back, canvas, front, tip] = [
+    svg("svg"),
+    h("canvas"),
+    svg("svg"),
+    h("div.tip", { hidden: true }),
+  ];
+  const element = h(
+    `div.chart.${selector}`,
+    { role: "img", ...attributes },
+    back,
+    canvas,
+    front,
+    tip,
+  );
   function redraw() {
     const { clientWidth: width, clientHeight: height } = element;
     if (!width) return;
@@ -80,7 +135,10 @@ export function chart(selector, attributes, signal, draw) {
   /** Without lines it hides the tooltip. */
   function explain(x, y, ...lines) {
     tip.hidden = !lines.length;
-    fill(tip, lines.map((line, at) => h(at ? "div" : "b", line)));
+    fill(
+      tip,
+      lines.map((line, at) => h(at ? "div" : "b", line)),
+    );
     tip.style.left = `${Math.max(0, Math.min(x - tip.offsetWidth / 2, element.clientWidth - tip.offsetWidth))}px`;
     tip.style.top = `${y > tip.offsetHeight + 14 ? y - tip.offsetHeight - 14 : y + 14}px`;
   }
@@ -96,6 +154,12 @@ export function chart(selector, attributes, signal, draw) {
   return { element, front, redraw, explain, pointer };
 }
 
+export function dot(pen, x, y, radius) {
+  pen.beginPath();
+  pen.arc(x, y, radius, 0, 2 * Math.PI);
+  pen.fill();
+}
+
 /** The index of the nearest point within `reach` pixels that is `allowed`, or -1. */
 export function nearest(xs, ys, [x, y], reach, allowed = () => true) {
   let [found, least] = [-1, reach ** 2];
@@ -108,4 +172,7 @@ export function nearest(xs, ys, [x, y], reach, allowed = () => true) {
 
 /** Each entry is [the class of its key, label]. */
 export const legend = (entries) =>
-  h("ul.legend", entries.filter(Boolean).map(([key, label]) => h("li", h(`i.${key}`), h("span.clipped", label))));
+  h(
+    "ul.legend",
+    entries.filter(Boolean).map(([key, label]) => h("li", h(`i.${key}`), h("span.clipped", label))),
+  );

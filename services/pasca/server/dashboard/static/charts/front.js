@@ -2,16 +2,44 @@
 
 import { fill, svg } from "../dom.js";
 import { axisTitle, measured, score } from "../format.js";
-import { axes, chart, extent, inner, nearest, path, scale, steps } from "./frame.js";
+import { axes, chart, dot, extent, inner, nearest, path, scale, steps } from "./frame.js";
 
-const LABEL = "Models by score and expense. Left and right move along the front; up and down, among all models.";
+const MOST_DOTS = 20_000;
+const LABEL =
+  "Models by score and expense. Left and right move along the front; up and down, among all models.";
 
-/** `state` has `selected` (an id), `budget` and `zoomed`. Call `mark` after a change to the first two. */
+function paintDots(pen, xs, ys) {
+  const [alpha, radius] = xs.length > 500 ? [0.35, 2] : [0.6, 3.5];
+  pen.globalAlpha = alpha;
+  xs.forEach((x, at) => dot(pen, x, ys[at], radius));
+}
+
+/** Counting into pixels is several times as fast as drawing 100,000 shapes. */
+function paintDensity(pen, xs, ys, width, height) {
+  const image = new ImageData(Math.ceil(width / 2), Math.ceil(height / 2));
+  for (let at = 0; at < xs.length; at++) {
+    if (Number.isNaN(xs[at])) continue;
+    const alpha = 4 * ((ys[at] >> 1) * image.width + (xs[at] >> 1)) + 3;
+    image.data[alpha] += image.data[alpha] ? (255 - image.data[alpha]) / 10 : 70;
+  }
+  const stencil = new OffscreenCanvas(image.width, image.height);
+  stencil.getContext("2d").putImageData(image, 0, 0);
+  pen.drawImage(stencil, 0, 0, 2 * image.width, 2 * image.height);
+  pen.globalCompositeOperation = "source-in";
+  pen.fillRect(0, 0, width, height);
+}
+
+/** `state` has `selected` (an id), `budget` and `zoomed`. The first two need only `mark`. */
 export function frontChart(feed, state, signal, onChoose) {
   // Models with a document come first: the front, by rising expense, then finalists and baselines.
   let [ids, scores, expenses, xs, ys] = [[], [], [], [], []];
   let named, frontSize, area, x;
-  const plot = chart("front-chart", { role: "application", tabindex: 0, "aria-label": LABEL }, signal, draw);
+  const plot = chart(
+    "front-chart",
+    { role: "application", tabindex: 0, "aria-label": LABEL },
+    signal,
+    draw,
+  );
   const idAt = (at) => (at < named.length ? ids[at] : ids[at].prefix + (at - ids[at].start));
 
   function gather() {
@@ -20,7 +48,9 @@ export function frontChart(feed, state, signal, onChoose) {
     const others = feed.finalists.filter(({ id }) => !front.some((model) => model.id === id));
     named = [...front, ...others, ...feed.baselines.map(([, model]) => model)];
     frontSize = front.length;
-    [ids, scores, expenses] = ["id", field, expense].map((name) => named.map((model) => model[name]));
+    [ids, scores, expenses] = ["id", field, expense].map((name) =>
+      named.map((model) => model[name]),
+    );
     for (const trial of feed.points.values()) {
       const owner = { prefix: trial.prefix, start: ids.length };
       ids.push(...trial.scores.map(() => owner));
@@ -34,23 +64,24 @@ export function frontChart(feed, state, signal, onChoose) {
     if (!ids.length) return;
     const shown = state.zoomed && named.length ? named.length : ids.length;
     area = inner(width, height);
-    x = scale(extent(expenses.slice(0, shown)), [area.left, area.right], { log: true, padding: 0.05 });
-    const y = scale(extent(scores.slice(0, shown)), [area.bottom, area.top], { spacing: 45, padding: 0.05 });
+    x = scale(extent(expenses.slice(0, shown)), [area.left, area.right], {
+      log: true,
+      padding: 0.05,
+    });
+    const y = scale(extent(scores.slice(0, shown)), [area.bottom, area.top], {
+      spacing: 45,
+      padding: 0.05,
+    });
     [xs, ys] = [Float32Array.from(expenses, x), Float32Array.from(scores, y)];
     fill(back, axes(area, x, y, `${axisTitle(feed.expense)}, logarithmic`, feed.score.label));
 
-    const isCrowded = ids.length > 20_000;
-    [pen.fillStyle, pen.globalAlpha] = [colour("cloud"), isCrowded ? 0.14 : ids.length > 500 ? 0.3 : 0.6];
-    const radius = ids.length > 500 ? 2 : 3.5;
-    for (let at = named.length; at < ids.length; at++) {
-      if (xs[at] < area.left || xs[at] > area.right || ys[at] > area.bottom || ys[at] < area.top) xs[at] = NaN;
-      else if (isCrowded) pen.fillRect(xs[at] - 1, ys[at] - 1, 2, 2);
-      else {
-        pen.beginPath();
-        pen.arc(xs[at], ys[at], radius, 0, 2 * Math.PI);
-        pen.fill();
-      }
-    }
+    const { left, right, top, bottom } = area;
+    xs.forEach((at, row) => {
+      if (at < left || at > right || ys[row] < top || ys[row] > bottom) xs[row] = NaN;
+    });
+    pen.fillStyle = colour("cloud");
+    const paint = ids.length > MOST_DOTS ? paintDensity : paintDots;
+    paint(pen, xs.subarray(named.length), ys.subarray(named.length), width, height);
     mark();
   }
 
@@ -75,21 +106,36 @@ export function frontChart(feed, state, signal, onChoose) {
     const chosen = selectedIndex();
     const firstBaseline = named.length - feed.baselines.length;
     const dots = named.slice(0, firstBaseline).map((_, at) =>
-      svg(`circle.${at < frontSize ? "on-front" : "finalist"}`, { cx: xs[at], cy: ys[at], r: 4.5 }));
-    fill(plot.front,
-      stairs && svg("path.shade", { d: `${path([[corners[0][0], bottom], ...stairs, [right, bottom]])}Z` }),
+      svg(`circle.${at < frontSize ? "on-front" : "finalist"}`, {
+        cx: xs[at],
+        cy: ys[at],
+        r: 4.5,
+      }),
+    );
+    fill(
+      plot.front,
+      stairs &&
+        svg("path.shade", { d: `${path([[corners[0][0], bottom], ...stairs, [right, bottom]])}Z` }),
       stairs && svg("path.stairs", { d: path(stairs) }),
       dots.slice(frontSize),
       dots.slice(0, frontSize),
       feed.baselines.map(([name], number) => {
         const at = firstBaseline + number;
-        return svg("g.baseline", { transform: `translate(${xs[at]} ${ys[at]})` },
-          svg("path", { d: "M0-7 7 0 0 7-7 0Z" }), svg("text", { x: 11, y: 13 }, name));
+        return svg(
+          "g.baseline",
+          { transform: `translate(${xs[at]} ${ys[at]})` },
+          svg("path", { d: "M0-7 7 0 0 7-7 0Z" }),
+          svg("text", { x: 11, y: 13 }, name),
+        );
       }),
-      limit && svg("g.budget",
-        svg("rect", { x: limit, y: top, width: right - limit, height: bottom - top }),
-        svg("line", { x1: limit, x2: limit, y1: top, y2: bottom })),
-      xs[chosen] >= 0 && svg("circle.chosen", { cx: xs[chosen], cy: ys[chosen], r: 9 }));
+      limit &&
+        svg(
+          "g.budget",
+          svg("rect", { x: limit, y: top, width: right - limit, height: bottom - top }),
+          svg("line", { x1: limit, x2: limit, y1: top, y2: bottom }),
+        ),
+      xs[chosen] >= 0 && svg("circle.chosen", { cx: xs[chosen], cy: ys[chosen], r: 9 }),
+    );
   }
 
   function under(event) {
@@ -104,7 +150,8 @@ export function frontChart(feed, state, signal, onChoose) {
     const from = Math.max(selectedIndex(), 0);
     const front = [...Array(frontSize).keys()];
     const isOnFront = from < frontSize;
-    const beyond = (sign) => nearest(xs, ys, [xs[from], ys[from]], Infinity, (at) => sign * (ys[at] - ys[from]) > 1);
+    const beyond = (sign) =>
+      nearest(xs, ys, [xs[from], ys[from]], Infinity, (at) => sign * (ys[at] - ys[from]) > 1);
     return {
       ArrowLeft: () => front.findLast((at) => (isOnFront ? at < from : xs[at] < xs[from])),
       ArrowRight: () => front.find((at) => (isOnFront ? at > from : xs[at] > xs[from])),
@@ -119,7 +166,13 @@ export function frontChart(feed, state, signal, onChoose) {
     const at = under(event);
     plot.element.classList.toggle("pointing", at >= 0);
     if (at < 0) plot.explain();
-    else plot.explain(xs[at], ys[at], `${score(scores[at])} at ${measured(expenses[at], feed.expense)}`, idAt(at));
+    else
+      plot.explain(
+        xs[at],
+        ys[at],
+        `${score(scores[at])} at ${measured(expenses[at], feed.expense)}`,
+        idAt(at),
+      );
   });
   plot.element.addEventListener("click", (event) => {
     const at = under(event);

@@ -11,11 +11,16 @@ export function field(label, control, help) {
   control.id = id;
   control.setAttribute("aria-labelledby", `${id}-label`);
   if (help) control.setAttribute("aria-describedby", `${id}-help`);
-  return h("div.field", h("label", { for: id, id: `${id}-label` }, label), control,
-    help && h("small", { id: `${id}-help` }, help));
+  return h(
+    "div.field",
+    h("label", { for: id, id: `${id}-label` }, label),
+    control,
+    help && h("small", { id: `${id}-help` }, help),
+  );
 }
 
-export const more = (summary, elements) => h("details", h("summary", summary), h("div.fields", elements));
+export const more = (summary, elements) =>
+  h("details", h("summary", summary), h("div.fields", elements));
 
 /** `submit(report)` may call `report(text)` to say how far it is. */
 export function form(verb, submit, ...children) {
@@ -24,9 +29,12 @@ export function form(verb, submit, ...children) {
 
   function blame({ message, faults = [] }) {
     fill(refusal, notice("error", message));
-    const named = faults.length ? faults.map((fault) => fault.field) : message.match(/(?<=`)[\w.]+(?=`)/g) ?? [];
+    const named = faults.length
+      ? faults.map((fault) => fault.field)
+      : (message.match(/(?<=`)[\w.]+(?=`)/g) ?? []);
     const inputs = [...element.elements].filter((input) =>
-      named.some((path) => path.split(".").includes(input.name)));
+      named.some((path) => path.split(".").includes(input.name)),
+    );
     for (const input of inputs) {
       input.ariaInvalid = "true";
       input.closest("details")?.setAttribute("open", "");

@@ -20,8 +20,13 @@ function typed(text, schema) {
 
 export function datasetPicker(attributes, datasets, kind, chosen) {
   const label = ({ id, name }) => (name ? `${name} (${id.slice(0, 6)})` : id);
-  return h("select", attributes, datasets.filter((dataset) => dataset.kind === kind)
-    .map((dataset) => option(dataset.id, label(dataset), dataset.id === chosen)));
+  return h(
+    "select",
+    attributes,
+    datasets
+      .filter((dataset) => dataset.kind === kind)
+      .map((dataset) => option(dataset.id, label(dataset), dataset.id === chosen)),
+  );
 }
 
 function typing(tag, attributes, parse) {
@@ -43,10 +48,15 @@ function json(name) {
 function select({ name, required }, values, usual, custom) {
   const below = h("div");
   const onchange = () => fill(below, list.value === CUSTOM && custom.element);
-  const list = h("select", { name, onchange, "aria-label": custom && title(name) },
+  const list = h(
+    "select",
+    { name, onchange, "aria-label": custom && title(name) },
     usual == null && !required && option("", "default"),
-    values.map((value) => option(value, value, value === usual)), custom && option(CUSTOM));
-  const read = () => (list.value === CUSTOM ? custom.read() : values.find((value) => `${value}` === list.value));
+    values.map((value) => option(value, value, value === usual)),
+    custom && option(CUSTOM),
+  );
+  const read = () =>
+    list.value === CUSTOM ? custom.read() : values.find((value) => `${value}` === list.value);
   return { element: custom ? h("div.stack.tight", list, below) : list, read };
 }
 
@@ -54,18 +64,35 @@ function list(attributes, schema, usual) {
   const item = schema.items ?? schema.prefixItems[0];
   if (item.enum) {
     const boxes = item.enum.map((value) =>
-      h("input", { type: "checkbox", name: attributes.name, value, checked: usual?.includes(value) }));
+      h("input", {
+        type: "checkbox",
+        name: attributes.name,
+        value,
+        checked: usual?.includes(value),
+      }),
+    );
     const isChecked = (box) => box.checked;
     return {
-      element: h("div.checks", { role: "group" }, boxes.map((box) => h("label", box, box.value))),
-      read: () => (usual || boxes.some(isChecked) ? boxes.filter(isChecked).map((box) => box.value) : undefined),
+      element: h(
+        "div.checks",
+        { role: "group" },
+        boxes.map((box) => h("label", box, box.value)),
+      ),
+      read: () =>
+        usual || boxes.some(isChecked)
+          ? boxes.filter(isChecked).map((box) => box.value)
+          : undefined,
     };
   }
   // Names may hold commas.
   if (!isNumeric(item) && !schema.prefixItems) {
-    return typing("textarea", { ...attributes, rows: 1, placeholder: "One a line" }, (text) => text.split(/\s*\n\s*/));
+    return typing("textarea", { ...attributes, rows: 1, placeholder: "One a line" }, (text) =>
+      text.split(/\s*\n\s*/),
+    );
   }
-  return typing("input", attributes, (text) => text.split(/\s*,\s*/).map((part) => typed(part || "?", item)));
+  return typing("input", attributes, (text) =>
+    text.split(/\s*,\s*/).map((part) => typed(part || "?", item)),
+  );
 }
 
 function control(name, property, required, context) {
@@ -76,18 +103,30 @@ function control(name, property, required, context) {
   const attributes = { name, required, placeholder: usual == null ? null : plain(usual) };
   const object = forms.find(({ type }) => type === "object");
   // An object's presets, such as an architecture's, are named only in its description.
-  const values = first.enum ?? (object && property.description?.match(/^One of (.+), or /)?.[1].split(", "));
+  const values =
+    first.enum ?? (object && property.description?.match(/^One of (.+), or /)?.[1].split(", "));
 
   if (name in DATASET_FIELDS) {
     const chosen = name === "checkpoint" && context.chosen;
-    const element = datasetPicker({ name, required }, context.datasets, DATASET_FIELDS[name], chosen);
+    const element = datasetPicker(
+      { name, required },
+      context.datasets,
+      DATASET_FIELDS[name],
+      chosen,
+    );
     if (!required) element.prepend(option("", "none", !element.querySelector("[selected]")));
     return { element, read: () => element.value || undefined };
   }
   let custom = object && json(name);
   if (object?.properties) {
     const { fields, read } = schemaFields({ ...object, $defs: context.$defs });
-    custom = { element: h("div.fields.nested", fields.map(({ element }) => element)), read };
+    custom = {
+      element: h(
+        "div.fields.nested",
+        fields.map(({ element }) => element),
+      ),
+      read,
+    };
   }
   if (values) return select(attributes, values, usual, custom);
   if (custom) return custom;
@@ -102,14 +141,19 @@ function control(name, property, required, context) {
 }
 
 /** Descriptions also serve the command line, which has flags and files. */
-const help = ({ description }) => description
-  ?.replace(/--([a-z-]+)/g, (_, flag) => `“${title(flag.replaceAll("-", "_"))}”`)
-  .replace(/, or a file (?:that|of) .*/, ", or your own.")
-  .replace(" Repeatable.", "");
+const help = ({ description }) =>
+  description
+    ?.replace(/--([a-z-]+)/g, (_, flag) => `“${title(flag.replaceAll("-", "_"))}”`)
+    .replace(/, or a file (?:that|of) .*/, ", or your own.")
+    .replace(" Repeatable.", "");
 
 export function schemaFields({ properties, required = [], $defs }, datasets = [], chosen = null) {
   const fields = Object.entries(properties).map(([name, property]) => {
-    const { element, read } = control(name, property, required.includes(name), { $defs, datasets, chosen });
+    const { element, read } = control(name, property, required.includes(name), {
+      $defs,
+      datasets,
+      chosen,
+    });
     const isEssential = required.includes(name) || name in DATASET_FIELDS;
     return { name, isEssential, read, element: field(title(name), element, help(property)) };
   });

@@ -6,18 +6,29 @@ import { bytes } from "../format.js";
 import { action, card, facts, table } from "../parts.js";
 
 export const listFiles = async ({ path, signal }) => (await get(`${path}/artifacts`, signal)).items;
-export const saveFile = ({ path }, name) => download(`${path}/artifacts/${encodeURIComponent(name)}`, name);
+export const saveFile = ({ path }, name) =>
+  download(`${path}/artifacts/${encodeURIComponent(name)}`, name);
 
 export function filesCard(feed, files) {
   const save = ({ name }) => action("button.link", name, () => saveFile(feed, name));
-  return card("Files", files.length
-    ? table([{ name: "Download", cell: save }, { name: "Size", kind: "number", cell: (file) => bytes(file.bytes) }], files)
-    : h("p.quiet", "This job has written no files."));
+  return card(
+    "Files",
+    files.length
+      ? table(
+          [
+            { name: "Download", cell: save },
+            { name: "Size", kind: "number", cell: (file) => bytes(file.bytes) },
+          ],
+          files,
+        )
+      : h("p.quiet", "This job has written no files."),
+  );
 }
 
 export async function detailsTab(feed) {
   const body = h("div.columns.even");
-  const update = async () => patch(body, filesCard(feed, await listFiles(feed)), card("Spec", facts(feed.job.spec)));
+  const update = async () =>
+    patch(body, filesCard(feed, await listFiles(feed)), card("Spec", facts(feed.job.spec)));
   feed.on("trials", () => update().catch(feed.fail));
   await update();
   return body;

@@ -39,13 +39,25 @@ export class Feed extends EventTarget {
     this.catchUp = () => catchUp().catch(fail);
   }
 
-  get trials() { return [...this.points.values()].map(({ trial }) => trial); }
-  get score() { return this.measures[0]; }
-  get isSearch() { return this.measures.filter(({ optimised }) => optimised).length > 1; }
+  get trials() {
+    return [...this.points.values()].map(({ trial }) => trial);
+  }
+  get score() {
+    return this.measures[0];
+  }
+  get isSearch() {
+    return this.measures.filter(({ optimised }) => optimised).length > 1;
+  }
   // A job that is being extended still holds its earlier result.
-  get result() { return this.job.state === "succeeded" ? this.job.result : null; }
-  get finalists() { return this.result?.finalists ?? []; }
-  get baselines() { return Object.entries(this.result?.baselines ?? {}); }
+  get result() {
+    return this.job.state === "succeeded" ? this.job.result : null;
+  }
+  get finalists() {
+    return this.result?.finalists ?? [];
+  }
+  get baselines() {
+    return Object.entries(this.result?.baselines ?? {});
+  }
 
   on(name, listener) {
     this.addEventListener(name, listener, { signal: this.signal });
@@ -74,7 +86,10 @@ export class Feed extends EventTarget {
   async #loadTrials() {
     const isWhole = this.#isStale;
     this.#isStale = false;
-    const query = new URLSearchParams({ seen: isWhole ? "" : this.#seen, expense: this.#wantedField ?? "" });
+    const query = new URLSearchParams({
+      seen: isWhole ? "" : this.#seen,
+      expense: this.#wantedField ?? "",
+    });
     const [points, front] = await Promise.all([
       get(`${this.path}/points?${query}`, this.signal),
       get(`${this.path}/front`, this.signal),
@@ -91,8 +106,9 @@ export class Feed extends EventTarget {
   async #follow() {
     while (!this.signal.aborted) {
       if (isLive(this.job)) {
-        await listen(`${this.path}/events`, this.#seen, this.signal,
-          (name, data) => (name === "job" ? this.setJob(data) : this.catchUp()));
+        await listen(`${this.path}/events`, this.#seen, this.signal, (name, data) =>
+          name === "job" ? this.setJob(data) : this.catchUp(),
+        );
         await sleep(REST_MS);
       } else {
         // It may be resumed, here or elsewhere.

@@ -9,33 +9,44 @@ import { saveFile } from "./details.js";
 import { pipeline } from "./pipeline.js";
 
 function downloadButton(feed, { id, checkpoint }, refusal) {
-  if (checkpoint) return action("button.primary", "Download checkpoint", () => saveFile(feed, checkpoint));
+  if (checkpoint)
+    return action("button.primary", "Download checkpoint", () => saveFile(feed, checkpoint));
   if (refusal) return [h("button", { disabled: true }, "Download bundle"), h("p.note", refusal)];
-  return action("button.primary", "Download bundle", () => download(`/models/${id}/bundle`, `${id}.zip`));
+  return action("button.primary", "Download bundle", () =>
+    download(`/models/${id}/bundle`, `${id}.zip`),
+  );
 }
 
 function content(feed, { model, curve, why_no_bundle }, signal) {
   const { retrained } = model;
   const time = feed.measures.find(({ field }) => field === "latency_ms") ?? feed.expense;
   const expenses = feed.measures.slice(1).filter((measure) => measure !== time);
-  const spread = (part) => `${score(retrained[`${part}_score`])}\xa0±\xa0${score(retrained[`${part}_std`])}`;
+  const spread = (part) =>
+    `${score(retrained[`${part}_score`])}\xa0±\xa0${score(retrained[`${part}_std`])}`;
   const overview = [
     figures([
       ["Validation", score(model[feed.score.field])],
       model.test_score != null && ["Test", score(model.test_score)],
       [time.label, measured(model[time.field], time)],
     ]),
-    retrained?.seeds > 1 && h("p.note", `Over ${counted(retrained.seeds, "seed")}: validation ${spread("val")}`,
-      retrained.test_score != null && `, test ${spread("test")}`, "."),
+    retrained?.seeds > 1 &&
+      h(
+        "p.note",
+        `Over ${counted(retrained.seeds, "seed")}: validation ${spread("val")}`,
+        retrained.test_score != null && `, test ${spread("test")}`,
+        ".",
+      ),
     pipeline(model),
     downloadButton(feed, model, why_no_bundle),
   ];
-  const unsmoothed = model.architecture.post_steps > 0 && h("small", "Before predictions are propagated");
+  const unsmoothed =
+    model.architecture.post_steps > 0 && h("small", "Before predictions are propagated");
   const size = expenses.map((measure) => [measure.label, measured(model[measure.field], measure)]);
   const settings = Object.entries(model.settings).filter(([, value]) => value != null);
   return [
     h("div", overview),
-    curve.length > 0 && h("div", h("h3", "Learning curve", unsmoothed), learningCurve(curve, signal)),
+    curve.length > 0 &&
+      h("div", h("h3", "Learning curve", unsmoothed), learningCurve(curve, signal)),
     h("div", h("h3", "Settings and size"), facts(Object.fromEntries([...settings, ...size]))),
   ];
 }
@@ -47,8 +58,12 @@ export function modelPanel(feed) {
 
   async function show(id, tag, otherwise) {
     const baseline = feed.baselines.find(([, model]) => model.id === id);
-    patch(top, id ? h("code", id) : "No model",
-      tag && h("span.badge.best", tag), baseline && h("span.badge.contrast", `Baseline ${baseline[0]}`));
+    patch(
+      top,
+      id ? h("code", id) : "No model",
+      tag && h("span.badge.best", tag),
+      baseline && h("span.badge.contrast", `Baseline ${baseline[0]}`),
+    );
     const wanted = `${id ?? otherwise} ${feed.job.state}`;
     if (wanted === shown) return;
     shown = wanted;

@@ -17,13 +17,22 @@ function actions(feed) {
   const resume = async (document) => feed.setJob(await post(`${path}/resume`, document));
   async function extend() {
     const done = feed.points.size;
-    const input = h("input", { name: "trials", type: "number", min: done + 1, value: 2 * done, required: true, "aria-label": "Trials in all" });
+    const input = h("input", {
+      name: "trials",
+      type: "number",
+      min: done + 1,
+      value: 2 * done,
+      required: true,
+      "aria-label": "Trials in all",
+    });
     const text = `It has run ${counted(done, "trial")}. How many should it have in all?`;
-    if (await ask({ question: "Search further", text, confirm: "Resume" }, input)) await resume({ trials: input.valueAsNumber });
+    if (await ask({ question: "Search further", text, confirm: "Resume" }, input))
+      await resume({ trials: input.valueAsNumber });
   }
   async function erase() {
     const text = "Its trials, weights and files go with it. This cannot be undone.";
-    if (!(await ask({ question: `Delete job ${job.id}?`, text, confirm: "Delete", danger: true }))) return;
+    if (!(await ask({ question: `Delete job ${job.id}?`, text, confirm: "Delete", danger: true })))
+      return;
     await remove(path);
     location.hash = "#/";
   }
@@ -38,8 +47,12 @@ function actions(feed) {
 function progress({ stage, done, total, seconds_left }) {
   const counts = total ? `${count(done)} of ${count(total)}` : done > 0 && count(done);
   const left = seconds_left > 0 && `about ${duration(Math.ceil(seconds_left))} left`;
-  return h("div.progress", h("b", stage), meter(total ? done / total : 0),
-    h("span.quiet", [counts, left].filter(Boolean).join(" · ")));
+  return h(
+    "div.progress",
+    h("b", stage),
+    meter(total ? done / total : 0),
+    h("span.quiet", [counts, left].filter(Boolean).join(" · ")),
+  );
 }
 
 function status(feed, dataset) {
@@ -50,9 +63,16 @@ function status(feed, dataset) {
     isLive(job) ? `submitted ${ago(job.created_at)}` : `ran for ${duration(job.seconds_run)}`,
   ].filter(Boolean);
   return [
-    heading(`${title(job.type)} ${job.id}`,
-      [badge(job.state), " ", h("a", { href: `#/datasets/${job.spec.dataset}` }, dataset), ` · ${detail.join(" · ")}`],
-      actions(feed)),
+    heading(
+      `${title(job.type)} ${job.id}`,
+      [
+        badge(job.state),
+        " ",
+        h("a", { href: `#/datasets/${job.spec.dataset}` }, dataset),
+        ` · ${detail.join(" · ")}`,
+      ],
+      actions(feed),
+    ),
     job.error && notice("error", job.error),
     isLive(job) && job.waiting && notice("warning", job.waiting),
     isLive(job) && job.progress && progress(job.progress),
@@ -74,6 +94,14 @@ export async function jobView({ query, signal, fail }, id, tab = "") {
   ].filter(Boolean);
   const [shown, , content] = tabs.find(([name]) => name === tab) ?? tabs[0];
   const link = ([name, label]) =>
-    h("a", { href: `#/jobs/${id}${name && `/${name}`}`, "aria-current": name === shown && "page" }, label);
-  return [top, h("nav.tabs", { "aria-label": "Views of this job" }, tabs.map(link)), await content(feed, query)];
+    h(
+      "a",
+      { href: `#/jobs/${id}${name && `/${name}`}`, "aria-current": name === shown && "page" },
+      label,
+    );
+  return [
+    top,
+    h("nav.tabs", { "aria-label": "Views of this job" }, tabs.map(link)),
+    await content(feed, query),
+  ];
 }

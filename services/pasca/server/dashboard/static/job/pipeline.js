@@ -19,41 +19,89 @@ export function summary(model) {
   if (!("pre_steps" in fields)) {
     return `${counted(fields.layers, "layer")} of ${fields.width} › ${fields.message} › ${fields.aggregation}`;
   }
-  const { pre_steps, pre_aggregator, message_aggregator, transform_steps, post_steps, post_aggregator } = fields;
+  const {
+    pre_steps,
+    pre_aggregator,
+    message_aggregator,
+    transform_steps,
+    post_steps,
+    post_aggregator,
+  } = fields;
   return [
-    pre_steps && `${pre_steps} ${pre_aggregator}${message_aggregator === "none" ? "" : ` ${message_aggregator}`}`,
+    pre_steps &&
+      `${pre_steps} ${pre_aggregator}${message_aggregator === "none" ? "" : ` ${message_aggregator}`}`,
     transform_steps === 1 ? "linear" : `${transform_steps} layers`,
     post_steps && `${post_steps} ${post_aggregator}`,
-  ].filter(Boolean).join(" › ");
+  ]
+    .filter(Boolean)
+    .join(" › ");
 }
 
 const range = (length) => [...Array(length).keys()];
 const glyph = (...marks) => svg("svg", { viewBox: "0 0 120 24", "aria-hidden": "true" }, marks);
-const hops = (steps) => glyph(svg("path", { d: `M115 12h${-11 * steps}` }),
-  range(steps + 1).map((hop) => svg("circle", { cx: 115 - 11 * hop, cy: 12, r: 3.2 })));
-const layers = (depth) => glyph(range(depth).map((layer) =>
-  svg("rect", { x: 112 - 11 * layer, y: layer ? 1 : 6, width: 6, height: layer ? 22 : 12, rx: 2 })));
-const funnel = () => glyph(svg("path", { d: "M88 2q14 0 27 10M88 12h27M88 22q14 0 27-10" }),
-  svg("circle", { cx: 115, cy: 12, r: 3.2 }));
+const hops = (steps) =>
+  glyph(
+    svg("path", { d: `M115 12h${-11 * steps}` }),
+    range(steps + 1).map((hop) => svg("circle", { cx: 115 - 11 * hop, cy: 12, r: 3.2 })),
+  );
+const layers = (depth) =>
+  glyph(
+    range(depth).map((layer) =>
+      svg("rect", {
+        x: 112 - 11 * layer,
+        y: layer ? 1 : 6,
+        width: 6,
+        height: layer ? 22 : 12,
+        rx: 2,
+      }),
+    ),
+  );
+const funnel = () =>
+  glyph(
+    svg("path", { d: "M88 2q14 0 27 10M88 12h27M88 22q14 0 27-10" }),
+    svg("circle", { cx: 115, cy: 12, r: 3.2 }),
+  );
 
 /** Each stage is [name, detail, drawing]. */
 function stages(fields) {
   if (!("pre_steps" in fields)) {
     return [
-      ["Pass messages", `${counted(fields.layers, "layer")} of ${fields.message}`, hops(Math.min(fields.layers, 10))],
+      fields.model === "ultra" && ["Represent relations", "on the graph of relations", funnel()],
+      [
+        "Pass messages",
+        `${counted(fields.layers, "layer")} of ${fields.message}`,
+        hops(Math.min(fields.layers, 10)),
+      ],
       ["Aggregate", `${fields.aggregation}, ${fields.width} wide`, funnel()],
-      ["Score each entity", "2 layers", layers(2)],
-    ];
+      ["Score each entity", "a small MLP", layers(2)],
+    ].filter(Boolean);
   }
   const { pre_steps, message_aggregator: combination, transform_steps: depth, post_steps } = fields;
   return [
-    pre_steps && ["Propagate features", `${counted(pre_steps, "hop")} of ${fields.pre_aggregator}`, hops(pre_steps)],
+    pre_steps && [
+      "Propagate features",
+      `${counted(pre_steps, "hop")} of ${fields.pre_aggregator}`,
+      hops(pre_steps),
+    ],
     pre_steps && ["Combine the hops", `${combination}: ${COMBINATIONS[combination]}`, funnel()],
-    ["Transform", depth === 1 ? "one linear layer" : `${depth} layers, ${fields.hidden_size} wide`, layers(depth)],
-    post_steps && ["Propagate predictions", `${counted(post_steps, "hop")} of ${fields.post_aggregator}`, hops(post_steps)],
+    [
+      "Transform",
+      depth === 1 ? "one linear layer" : `${depth} layers, ${fields.hidden_size} wide`,
+      layers(depth),
+    ],
+    post_steps && [
+      "Propagate predictions",
+      `${counted(post_steps, "hop")} of ${fields.post_aggregator}`,
+      hops(post_steps),
+    ],
   ].filter(Boolean);
 }
 
 export const pipeline = (model) =>
-  h("ol.pipeline", { "aria-label": "Architecture" }, stages(fieldsOf(model)).map(([name, detail, drawing]) =>
-    h("li", h("div", h("b", name), h("small", detail)), drawing)));
+  h(
+    "ol.pipeline",
+    { "aria-label": "Architecture" },
+    stages(fieldsOf(model)).map(([name, detail, drawing]) =>
+      h("li", h("div", h("b", name), h("small", detail)), drawing),
+    ),
+  );

@@ -12,7 +12,8 @@ import { modelPanel } from "./model.js";
 const PROJECTION = "projection.json";
 
 function headline(result) {
-  const spread = (deviation) => result.seeds > 1 && deviation != null && `± ${score(deviation)} over ${result.seeds} seeds`;
+  const spread = (deviation) =>
+    result.seeds > 1 && deviation != null && `± ${score(deviation)} over ${result.seeds} seeds`;
   if ("mrr" in result) {
     return [
       ["MRR", score(result.mrr), `± ${score(result.mrr_standard_error)} (standard error)`],
@@ -28,44 +29,66 @@ function headline(result) {
   }
   const numbers = Object.entries(result).filter(([, value]) => typeof value === "number");
   return numbers.map(([name, value]) =>
-    (name === "seconds" ? ["Took", duration(value)] : [title(name), Number.isInteger(value) ? count(value) : brief(value)]));
+    name === "seconds"
+      ? ["Took", duration(value)]
+      : [title(name), Number.isInteger(value) ? count(value) : brief(value)],
+  );
 }
 
 function predictionsCard({ head, relation, tail, predictions }) {
   const fact = (triple) => `${triple.head} → ${triple.relation} → ${triple.tail}`;
   const entity = ({ entity, paths }) => [
     h("b", entity),
-    paths?.length > 0 && h("ul.paths.quiet", paths.map(({ weight, facts }) =>
-      h("li", `${facts.map(fact).join("; ")} (weight ${brief(weight)})`))),
+    paths?.length > 0 &&
+      h(
+        "ul.paths.quiet",
+        paths.map(({ weight, facts }) =>
+          h("li", `${facts.map(fact).join("; ")} (weight ${brief(weight)})`),
+        ),
+      ),
   ];
   const known = ({ known, split }) =>
-    (split ? h("span.badge", known ? "known" : `in ${split}`) : h("span.badge.best", "new"));
-  return card(fact({ head: head ?? "?", relation, tail: tail ?? "?" }),
-    table([
-      { name: "Rank", cell: (row) => predictions.indexOf(row) + 1 },
-      { name: "Answer", cell: entity },
-      { name: "Fact", cell: known },
-      { name: "Score", kind: "number", cell: (row) => row.score.toFixed(2) },
-    ], predictions),
-    h("p.note", "A score ranks answers, and is no probability."));
+    split ? h("span.badge", known ? "known" : `in ${split}`) : h("span.badge.best", "new");
+  return card(
+    fact({ head: head ?? "?", relation, tail: tail ?? "?" }),
+    table(
+      [
+        { name: "Rank", kind: "wide", cell: (row) => predictions.indexOf(row) + 1 },
+        { name: "Answer", kind: "text", cell: entity },
+        { name: "Fact", cell: known },
+        { name: "Score", kind: "number", cell: (row) => row.score.toFixed(2) },
+      ],
+      predictions,
+    ),
+    h("p.note", "A score ranks answers, and is no probability."),
+  );
 }
 
 async function resultCards(feed) {
   const { result, path, signal } = feed;
   if (!result) {
-    return card(null, isLive(feed.job)
-      ? empty("No result yet", "It appears here when the job ends.")
-      : empty("No result", "Resume the job to go on from where it stopped."));
+    return card(
+      null,
+      isLive(feed.job)
+        ? empty("No result yet", "It appears here when the job ends.")
+        : empty("No result", "Resume the job to go on from where it stopped."),
+    );
   }
   const files = await listFiles(feed);
-  const projection = files.some(({ name }) => name === PROJECTION) && (await get(`${path}/artifacts/${PROJECTION}`, signal));
+  const projection =
+    files.some(({ name }) => name === PROJECTION) &&
+    (await get(`${path}/artifacts/${PROJECTION}`, signal));
   const numbers = headline(result);
   return [
     result.warnings?.map((warning) => notice("warning", warning)),
     numbers.length > 0 && card(null, figures(numbers)),
     result.predictions && predictionsCard(result),
-    projection && card(["Projection", h("small", counted(projection.ids.length, "node"))], projectionChart(projection, signal)),
-    files.length > 0 && filesCard(feed, files),
+    projection &&
+      card(
+        ["Projection", h("small", counted(projection.ids.length, "node"))],
+        projectionChart(projection, signal),
+      ),
+    !result.best && files.length > 0 && filesCard(feed, files),
   ];
 }
 

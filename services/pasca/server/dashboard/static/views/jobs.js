@@ -17,45 +17,71 @@ function outcome(job) {
     return [meter(done / total), h("small", `${stage}: ${count(done)} of ${count(total)}`)];
   }
   if (isLive(job)) return progress?.stage;
-  if (result?.mrr != null) return `MRR ${score(result.mrr)}`;
-  return result?.best && `${title(result.metric ?? "mrr")} ${score(result.val_score ?? result.best.val_score)}`;
+  if (result?.mrr != null) return [score(result.mrr), h("small", "MRR")];
+  if (!result?.best) return null;
+  return [
+    score(result.val_score ?? result.best.val_score),
+    h("small", `${title(result.metric)}, validation`),
+  ];
 }
 
 function jobsCard({ items, next }, names) {
   if (!items.length) {
-    return card(null, empty("No jobs yet", "Upload a graph as tables, then search it for accurate and fast models.",
-      h("a.button.primary", { href: "#/upload" }, "Upload a data set")));
+    return card(
+      null,
+      empty(
+        "No jobs yet",
+        "Upload a graph as tables, then search it for accurate and fast models.",
+        h("a.button.primary", { href: "#/upload" }, "Upload a data set"),
+      ),
+    );
   }
   const name = (job) => [
     h("a", { href: `#/jobs/${job.id}` }, `${title(job.type)} ${job.id}`),
     h("small.clipped", names.get(job.spec.dataset)),
   ];
-  return card(null,
-    table([
-      { name: "Job", cell: name },
-      { name: "State", cell: (job) => badge(job.state) },
-      { name: "Outcome", cell: outcome },
-      { name: "Ran for", kind: "number wide", cell: (job) => duration(job.seconds_run) },
-      { name: "Submitted", kind: "number wide", cell: (job) => ago(job.created_at) },
-    ], items),
-    next && h("a.button", { href: `#/?cursor=${next}` }, "Older jobs"));
+  return card(
+    null,
+    table(
+      [
+        { name: "Job", cell: name },
+        { name: "State", cell: (job) => badge(job.state) },
+        { name: "Outcome", cell: outcome },
+        { name: "Ran for", kind: "number wide", cell: (job) => duration(job.seconds_run) },
+        { name: "Submitted", kind: "number wide", cell: (job) => ago(job.created_at) },
+      ],
+      items,
+    ),
+    next && h("a.button", { href: `#/?cursor=${next}` }, "Older jobs"),
+  );
 }
 
 function workersCard(workers) {
   const row = ({ name, node, device, memory, state, job, task }) =>
-    h("li", h("div", h("b.clipped", { title: name }, name), badge(state)),
+    h(
+      "li",
+      h("div", h("b.clipped", { title: name }, name), badge(state)),
       h("small", `${device} · ${bytes(memory)} · ${node}`),
-      job && h("small", h("a", { href: `#/jobs/${job}` }, job), ` · ${task}`));
+      job && h("small", h("a", { href: `#/jobs/${job}` }, job), ` · ${task}`),
+    );
   const busy = workers.filter(({ state }) => state === "busy").length;
-  return card(["Workers", workers.length > 0 && h("small", `${busy} of ${workers.length} busy`)],
-    workers.length ? h("ul.workers", workers.map(row)) : h("p.quiet", "No worker has joined yet."));
+  return card(
+    ["Workers", workers.length > 0 && h("small", `${busy} of ${workers.length} busy`)],
+    workers.length ? h("ul.workers", workers.map(row)) : h("p.quiet", "No worker has joined yet."),
+  );
 }
 
 export async function jobsView({ query, signal, fail }) {
   const body = h("div.columns.narrow-side");
-  const page = new URLSearchParams({ limit: 20, ...(query.has("cursor") && { cursor: query.get("cursor") }) });
+  const page = new URLSearchParams({
+    limit: 20,
+    ...(query.has("cursor") && { cursor: query.get("cursor") }),
+  });
   async function refresh() {
-    const [jobs, workers] = await Promise.all([get(`/jobs?${page}`, signal), get("/workers", signal)]);
+    const [jobs, workers] = await Promise.all([
+      get(`/jobs?${page}`, signal),
+      get("/workers", signal),
+    ]);
     const ids = [...new Set(jobs.items.map((job) => job.spec.dataset))];
     const names = await Promise.all(ids.map(async (id) => [id, await datasetName(id, signal)]));
     patch(body, jobsCard(jobs, new Map(names)), workersCard(workers.items));
