@@ -9,6 +9,7 @@ import os
 import re
 import subprocess
 import sys
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -94,21 +95,21 @@ def on_threads(threads: int, nodes: int, is_last: bool) -> None:
     torch.set_num_threads(threads)
     compare("BlogCatalog", pasca.load_graph(DATA / "blogcatalog"), BLOGCATALOG, rounds=7)
     graph = skewed_graph(nodes, EDGES_A_NODE * nodes)
-    compare(f"{nodes:,} nodes, {graph.report.edges:,} edges", graph, LARGE, rounds=3)
+    compare(f"{nodes:,} nodes, {graph.report.edges:,} edges", graph, LARGE, rounds=2)
     if not is_last:
         return
     peak = max(peak_matrices(graph, **LARGE, sparsity=s, standardize=True) for s in (None, 3))
     print(f"Peak memory: the graph and {peak:.2f} embedding matrices (target: 4)")
     graphs = [skewed_graph(nodes, int(share * EDGES_A_NODE * nodes)) for share in (0.5, 2)]
     runs = {each.report.edges: partial(pasca.fastrp, each, **LARGE) for each in (*graphs, graph)}
-    for edges, seconds in sorted(median_seconds(runs, rounds=3).items()):
+    for edges, seconds in sorted(median_seconds(runs, rounds=2).items()):
         print(f"{edges:,} edges: {seconds:.2f} s, {1e9 * seconds / edges:.0f} ns an edge")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=1_000_000)
-    parser.add_argument("--threads", type=int, help="Only time, on this many threads.")
+    parser.add_argument("--threads", type=int, help="Time on this many; set RAYON_NUM_THREADS too.")
     arguments = parser.parse_args()
     if arguments.threads:
         on_threads(arguments.threads, arguments.nodes, is_last=arguments.threads == 2)
@@ -123,7 +124,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    import warnings
-
     warnings.filterwarnings("ignore", ".* came out as zeros")
     main()

@@ -53,7 +53,7 @@ def printed(capsys, command):
 
 def test_the_command_leaves_what_python_returns(folder, capsys):
     flags = "--dimension 40 --iteration-weights 0,1,2 --properties spend --weight w1 --weight w2"
-    job = printed(capsys, f"fastrp graph {flags} --out run --csv --to out/copy.parquet")
+    job = printed(capsys, f"fastrp graph {flags} --out run --to out/copy.parquet")
     assert (job["type"], job["state"], job["result"]["tiled"]) == ("fastrp", "succeeded", False)
     graph = pasca.load_graph(folder, weight="w1,w2")
     options = {"dimension": 40, "iteration_weights": (0, 1, 2), "properties": ["spend"]}
@@ -62,11 +62,11 @@ def test_the_command_leaves_what_python_returns(folder, capsys):
     for path in ("run/embeddings.parquet", "out/copy.parquet"):
         assert pd.read_parquet(path)["id"].tolist() == expected.ids
         np.testing.assert_array_equal(vectors_in(path), expected.vectors)
-    table = pd.read_csv("run/embeddings.csv", index_col="id").astype(np.float32)
+    as_job = pasca.fastrp(graph, **options, out="other", csv=True)
+    np.testing.assert_array_equal(as_job.vectors, expected.vectors)
+    table = pd.read_csv("other/jobs/j1/embeddings.csv", index_col="id").astype(np.float32)
     assert (table.index.tolist(), table.columns[-1]) == (expected.ids, "embedding_39")
     np.testing.assert_array_equal(table, expected.vectors)
-    as_job = pasca.fastrp(graph, **options, out="other")
-    np.testing.assert_array_equal(as_job.vectors, expected.vectors)
 
     similar = printed(capsys, "similar run n0 --top 7")["similar"]
     assert [tuple(each.values()) for each in similar] == expected.similar("n0", 7)
@@ -76,7 +76,7 @@ def test_the_command_leaves_what_python_returns(folder, capsys):
         "similar run n0.0": "no node 'n0.0'",
         "similar run n0 --top 0": "--top",
         "similar graph n0": "no embeddings.parquet",
-        "similar run/embeddings.csv n0": "not a Parquet file",
+        "similar graph/nodes.csv n0": "not a Parquet file",
     }.items():
         assert run(command.split()) == 2
         assert complaint in capsys.readouterr().err
@@ -111,7 +111,8 @@ def test_the_projection_is_a_seeded_sample_that_keeps_classes_apart(folder, tmp_
         ("--iteration-weights 0,x", "--iteration-weights"),
         ("--iteration-weights 0,nan", "--iteration-weights"),
         ("--sparsity 0.5", "--sparsity"),
-        ("--normalization-strength 40", "too strong"),
+        ("--normalization-strength 10", "too strong"),
+        ("--normalization-strength 1e308", "or equal to 10"),
         ("--properties spend --property-dimension 129", "above --dimension 128"),
         ("--property-dimension 4", "needs columns in --properties"),
         ("--properties spend,city", "'city' is not numeric"),

@@ -30,7 +30,7 @@ _Output = partial(typer.Option, rich_help_panel="Output")
 def fastrp(
     graph: GraphName = None,
     *,
-    options: Annotated[Given, Flags(FastRPSpec, "Embedding", without=["trial_timeout"])],
+    options: Annotated[Given, Flags(FastRPSpec, "Embedding", without=["csv", "trial_timeout"])],
     to: Annotated[
         Path | None, _Output(metavar="FILE", help="Also write them to this CSV or Parquet file.")
     ] = None,

@@ -29,7 +29,8 @@ def embed(
     """float32 [nodes, dimension] in the order of `graph.ids`, for `finish` to complete."""
     operator, degrees = transitions(graph.adjacency)
     start = start_of(graph, recipe, degrees)
-    total = np.zeros((len(degrees), recipe.dimension), np.float32)
+    # Fresh zeros would take one page fault when read and another when written.
+    total = np.full((len(degrees), recipe.dimension), 0, np.float32)
     for power, slabs in _powers(operator, start):
         add_power(total, slabs, power, recipe, start.sparsity, start.noise)
         on_power(power)

@@ -28,6 +28,8 @@ class Recipe(BaseModel):
     )
     normalization_strength: float = Field(
         default=0.0,
+        ge=-10,
+        le=10,
         description="The power of its degree that scales each node's vector; below 0, hubs count "
         "for less. Default: 0.",
     )

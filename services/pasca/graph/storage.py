@@ -3,10 +3,6 @@
 Version 1 must open in every later release. docs/graphs.md describes it.
 """
 
-import hashlib
-import json
-import os
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from pasca.errors import InputError
 from pasca.graph.encoding import Column, FeatureEncoding
+from pasca.graph.folders import Manifest, opened_folder, save_folder
 from pasca.graph.graph import Graph
 from pasca.graph.options import ImportOptions
 from pasca.graph.report import ImportReport
@@ -28,10 +24,8 @@ _ARRAYS = ("ids", "file_order", "adjacency", "features", "labels", "split")
 
 def save_graph(graph: Graph, parent: Path) -> str:
     """Write `parent/<id>/` whole or not at all, and return the id. Equal content has one id."""
-    parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".saving-", dir=parent) as scratch:
-        folder = Path(scratch) / "graph"
-        folder.mkdir()
+
+    def fill(folder: Path) -> Manifest:
         arrays = {name: _write(folder, name, getattr(graph, name)) for name in _ARRAYS}
         columns = {}
         for place, name in enumerate(sorted(graph.columns)):
@@ -40,7 +34,7 @@ def save_graph(graph: Graph, parent: Path) -> str:
             columns[name] = (
                 arrays["features"] if shared else _write(folder, f"column{place}", column)
             )
-        manifest = {
+        return {
             "version": FORMAT_VERSION,
             "weighted": graph.weighted,
             "classes": graph.classes,
@@ -50,38 +44,15 @@ def save_graph(graph: Graph, parent: Path) -> str:
             "report": graph.report.model_dump(mode="json"),
             "arrays": arrays,
             "columns": columns,
-            "files": {path.name: _digest(path) for path in sorted(folder.iterdir())},
         }
-        manifest["id"] = identifier = _content_id(manifest)
-        (folder / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
-        if not (parent / identifier).is_dir():
-            for path in folder.iterdir():
-                with path.open("r+b") as file:
-                    os.fsync(file.fileno())
-            try:
-                folder.rename(parent / identifier)
-            except OSError:
-                # Another process may have stored the same content meanwhile.
-                if not (parent / identifier).is_dir():
-                    raise
-    return identifier
+
+    return save_folder(parent, MANIFEST, fill)
 
 
 def open_graph(folder: Path) -> Graph:
     """Open a stored graph. Its arrays are mapped copy-on-write, so the files never change."""
     folder = Path(folder)
-    try:
-        manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
-        if manifest["version"] > FORMAT_VERSION:
-            raise InputError(
-                f"The data set in {folder} has format version {manifest['version']}, newer than "
-                f"this release's {FORMAT_VERSION}: upgrade pasca."
-            )
-        if manifest.pop("id") != _content_id(manifest):
-            raise ValueError(f"{MANIFEST} has changed")
-        for name, digest in manifest["files"].items():
-            if _digest(folder / name) != digest:
-                raise ValueError(f"{name} has changed")
+    with opened_folder(folder, MANIFEST, FORMAT_VERSION) as manifest:
         return Graph(
             **{name: _read(folder, manifest["arrays"][name]) for name in _ARRAYS},
             weighted=manifest["weighted"],
@@ -92,22 +63,6 @@ def open_graph(folder: Path) -> Graph:
             report=ImportReport.model_validate(manifest["report"]),
             columns={name: _read(folder, entry) for name, entry in manifest["columns"].items()},
         )
-    except InputError:
-        raise
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        reason = str(error).partition("\n")[0]
-        raise InputError(
-            f"The data set in {folder} is missing or corrupt ({reason}): import the graph again."
-        ) from None
-
-
-def _content_id(manifest: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()[:16]
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _write(folder: Path, stem: str, array: Column) -> dict[str, Any]:

@@ -12,7 +12,7 @@ PROJECTION_FILE = "projection.json"
 
 class FastRPSpec(JobSpec, Recipe):
     runner = "pasca.jobs.fastrp.run"
-    results = (EMBEDDINGS_FILE, CSV_FILE)
+    results = (EMBEDDINGS_FILE,)
     always_needs_workers = False
 
     csv: bool = Field(False, description=f"Also leave {CSV_FILE} among the results.")

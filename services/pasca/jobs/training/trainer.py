@@ -98,7 +98,7 @@ class Trainer:
         self.goal = Goal.of(spec, self._graph)
         self._dataset = job.dataset
         if self.goal.structure:
-            job.publish(Progress(stage="Structural features"))
+            job.publish(Progress(stage="Structural features", total=1))
             self._dataset = structure_view(job.dataset, self.goal.structure, spec.inductive)
         self._arrays = job.datasets.arrays(self._dataset)  # A view lasts as long as it is held.
 
