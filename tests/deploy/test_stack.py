@@ -63,6 +63,7 @@ def test_a_search_outlasts_scaling_and_restarts(tmp_path, customers, containers)
         if "test" in stack.containers:
             assert stack.start("test").wait() == 0, stack.log("test")
             assert "Trained on cpu" in stack.log("test")
+            stack.stop("test")
         assert [stack.stop(role) for role in order] == [0] * len(order)
         stack.wait_until(lambda: not processes_of(tmp_path), "every process has gone")
 

@@ -1,6 +1,7 @@
 """The server's end of proto/pasca/rpc/worker.proto."""
 
 import json
+import os
 import secrets
 import tempfile
 from collections.abc import Iterator
@@ -126,6 +127,9 @@ class WorkService(WorkServicer):
             partial = Path(scratch) / "artefact"
             with partial.open("wb") as file:
                 file.writelines(chunk.data for chunk in chain([first], rest))
+                # The ledger must never outlast, in a power cut, a file that it counts on.
+                file.flush()
+                os.fsync(file.fileno())
             with self._holding(first.fence) as lease:
                 if lease is None:
                     return False
