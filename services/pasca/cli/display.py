@@ -85,6 +85,10 @@ def print_job(job: "Job", run: Path | None) -> None:
         elif outcome.stopped_by == "time_limit":
             _say("\nNo model was retrained, or compared with the baselines.")
         _say(f"\nReport: {argument(run / 'report.html')}" if run else "")
+    if stale := outcome.best.staleness:
+        _say(f"Staleness: mean {stale.mean:.2f}, most {stale.most}, bound {stale.bound}")
+    if moved := outcome.traffic:
+        _say(f"Tiles:  {moved.pulled / 1e6:,.0f} MB pulled, {moved.pushed / 1e6:,.0f} MB pushed")
     if not outcome.timed_alone:
         print_warnings(["Some latencies are estimates: timing them alone did not finish."])
     _say(f"Best:   {_described(outcome.best)}")
