@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
 import scipy.sparse as sp
 import torch
 
@@ -24,16 +24,17 @@ BY_ROWS, BY_COLUMNS = 500, 1000
 
 
 @cache
-def _labelled_nodes(nodes, labelled):
+def _labelled_nodes(nodes, width, labelled):
     ids = np.arange(nodes)
     split = np.where(ids % labelled == 0, "train", np.where(ids % labelled == 1, "val", "test"))
-    table = pd.DataFrame({"id": ids, "label": ids // 7 % CLASSES, "split": split, "x": ids / 2})
-    return pasca.Graph.from_frames(table, pd.DataFrame({"source": [0], "target": [1]}))
+    vectors = pa.FixedSizeListArray.from_arrays(np.arange(nodes * width) / 3, width)
+    table = pa.table({"id": ids, "label": ids // 7 % CLASSES, "split": split, "x": vectors})
+    return pasca.Graph.from_frames(table, pa.table({"source": [0], "target": [1]}))
 
 
 def random_graph(seed=0, nodes=300, width=20, sparse=False, labelled=5):
     """With a hub, triangles, weights from 0 up, lone nodes, and features that hint at labels."""
-    random, graph = np.random.default_rng(seed), _labelled_nodes(nodes, labelled)
+    random, graph = np.random.default_rng(seed), _labelled_nodes(nodes, width, labelled)
     ends = random.integers(nodes - 9, size=(2, 4 * nodes))
     ends[1, : 3 * nodes] = np.minimum(ends[0, : 3 * nodes] + ends[1, : 3 * nodes] % 5, nodes - 10)
     ends[0, -nodes // 4 :] = random.integers(nodes - 9)
@@ -45,7 +46,7 @@ def random_graph(seed=0, nodes=300, width=20, sparse=False, labelled=5):
     features[np.arange(nodes), graph.labels % width] += 2
     if sparse:
         features = sp.csr_array(features * (features > 2))
-    return replace(graph, adjacency=adjacency, features=features, weighted=True)
+    return replace(graph, adjacency=adjacency, features=features, columns={"x": features})
 
 
 @contextmanager

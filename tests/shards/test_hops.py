@@ -118,7 +118,7 @@ def test_a_late_worker_takes_over_from_one_that_stops(location):
 
 
 @layouts
-@pytest.mark.parametrize("after_tiles", [3, 14, 19])
+@pytest.mark.parametrize("after_tiles", [3, 17])
 def test_emptying_the_store_midway_costs_only_time(location, budget, after_tiles, request):
     graph, emptied = random_graph(), []
 

@@ -63,10 +63,10 @@ def test_examples_from_tiles_equal_those_from_the_whole_graph(
         assert actual.labels.equal(expected.labels)
 
 
-def test_a_search_under_a_tiny_budget_equals_the_one_in_memory(tmp_path, graph, location):
+def test_a_search_under_a_tiny_budget_equals_the_one_in_memory(tmp_path, graph, cluster):
     options = {"trials": 3, "strategy": "random", "space": SPACE, "seed": 3}
     whole = Run(tmp_path / "whole", graph, **options)
-    pool = {"workers": 2, "memory": BY_ROWS * NODES, "store": location}
+    pool = {"workers": 2, "memory": BY_ROWS * NODES, "store": cluster[0].url}
     tiled = Run(tmp_path / "tiled", graph, pool=pool, **options)
     assert whole.outcome.traffic is None
     assert tiled.outcome.failed_trials == 0

@@ -47,7 +47,7 @@ def test_tiles_predict_what_the_whole_graph_does(tmp_path, seed, case):
         assert_close(result, post_process(soft, *choice, operators)[scored])
 
 
-@pytest.mark.parametrize(("metric", "positive"), product(get_args(Metric), [None, 1]))
+@pytest.mark.parametrize(("metric", "positive"), [*product(get_args(Metric), [None, 1])])
 def test_scoring_in_blocks_equals_scoring_at_once(metric, positive):
     random, scorer = np.random.default_rng(0), Scorer(metric, positive)
     hop, labels = torch.from_numpy(random.random((90, 4))), random.integers(4, size=90)

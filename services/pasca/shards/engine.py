@@ -94,8 +94,9 @@ class Shards:
         """The rows of these rising nodes, which `name` stands for."""
 
         def make(nodes: slice, columns: slice) -> np.ndarray:
-            inside: np.ndarray = chosen[kept.places(nodes)] - nodes.start
-            return matrix.read(nodes, columns)[inside]
+            inside = chosen[kept.places(nodes)] - nodes.start
+            rows: np.ndarray = matrix.read(nodes, columns)[inside]
+            return rows
 
         key, row_bytes = f"{matrix.key}/{name}", _BYTES_PER_NUMBER * self.layout.columns
         kept = Derived(self, key, matrix.width, make, same_slices([matrix]), row_bytes, chosen)

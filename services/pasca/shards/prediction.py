@@ -139,8 +139,8 @@ class Prediction:
 
 
 def _restarted(weight: float, hop: np.ndarray, power: np.ndarray, last: np.ndarray) -> np.ndarray:
-    return np.add(hop, weight * (power - last))
+    return np.asarray(hop + weight * (power - last))
 
 
 def _gated(total: np.ndarray, hop: np.ndarray, gate: np.ndarray) -> np.ndarray:
-    return np.add(total, hop * gate)
+    return np.asarray(total + hop * gate)

@@ -129,7 +129,7 @@ class Matrix(Tiled):
 
     @property
     def nbytes(self) -> int:
-        return 4 * self.width * self.places(slice(0, self.layout.nodes)).stop
+        return 4 * self.width * _length(self.places(slice(0, self.layout.nodes)))
 
     @property
     def slabs(self) -> list[Slab]:
@@ -257,7 +257,8 @@ class Product(Matrix):
         return out.numpy()
 
     def _plus_rows(self, nodes: slice, number: int) -> torch.Tensor | None:
-        return self._plus and torch.from_numpy(self._plus.read(nodes, self.slices[number]))
+        plus = self._plus
+        return torch.from_numpy(plus.read(nodes, self.slices[number])) if plus else None
 
 
 def _length(run: slice) -> int:
