@@ -12,7 +12,7 @@ from pathlib import Path
 import httpx
 import psutil
 
-from tests.redis_server import TIED_TO_PARENT, free_ports, wait_until
+from tests.redis_server import TIED_TO_PARENT, free_ports
 from tests.system.commands import PASCA, marked_environment, processes_of
 
 RAY_TOKEN = secrets.token_hex(32)
@@ -54,11 +54,13 @@ class Command:
         return found
 
     def wait_until(self, condition, what):
-        def holds():
+        """Returns what the condition did. Fails at once if the command ends."""
+        deadline = time.monotonic() + PATIENCE
+        while not (found := condition()):
             assert self.process.poll() is None, self.output
-            return condition() or time.sleep(0.1)  # Each look costs the machine a request.
-
-        wait_until(holds, what, PATIENCE)
+            assert time.monotonic() < deadline, f"Gave up waiting until {what}."
+            time.sleep(0.1)
+        return found
 
     def stop(self):
         """SIGTERM. Returns the exit status."""

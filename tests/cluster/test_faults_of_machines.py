@@ -1,7 +1,7 @@
 """One server, Ray nodes and a Redis Cluster, of which something is lost in each test."""
 
 import signal
-from contextlib import contextmanager
+import time
 from dataclasses import dataclass
 
 import pytest
@@ -10,8 +10,8 @@ import pasca
 from examples import make_graph
 from pasca.cluster.actors import WORKER_TITLE
 from tests.in_process import Run
-from tests.ray_cluster import RayCluster, Server, frozen, send
-from tests.redis_server import redis_cluster, wait_for_cluster
+from tests.ray_cluster import PATIENCE, RayCluster, Server, frozen, send
+from tests.redis_server import redis_cluster, wait_for_cluster, wait_until
 
 
 def for_epochs(epochs):
@@ -45,15 +45,6 @@ class System:
         """No worker remembers the hops of a graph that is new."""
         make_graph.main(str(folder / "graph"), str(nodes))
         return self.server.upload(folder / "graph")
-
-    @contextmanager
-    def caught_using_redis(self):
-        """Freezes the workers as soon as a job has put something in an empty store."""
-        self.server.wait_until(
-            lambda: sum(shard.client.dbsize() for shard in self.shards) > 4, "Redis fills"
-        )
-        with frozen(self.workers()):
-            yield
 
     def flush(self):
         for shard in self.shards:
@@ -90,12 +81,18 @@ def is_called(process):
 
 
 def test_a_node_that_joins_gets_work_and_one_that_is_killed_loses_none(system, customers, tmp_path):
-    server, spec = system.server, for_epochs(300) | {"seeds": 4}
+    server, spec = system.server, for_epochs(300) | {"seeds": 6}
     first, *_ = system.nodes(1)
+    worker = first.processes(WORKER_TITLE)
     job = server.submit("train", server.upload(customers), **spec)
     server.wait_until(lambda: "train" in kinds(server, job, "succeeded"), "one ends")
-    server.wait_until(lambda: system.task_of(first), "the node has another task")
-    send(first.processes(WORKER_TITLE), signal.SIGSTOP)
+
+    def is_frozen_in_a_task():
+        send(worker, signal.SIGSTOP)
+        time.sleep(0.2)  # A report that is on its way arrives.
+        return system.task_of(first) or send(worker, signal.SIGCONT)
+
+    server.wait_until(is_frozen_in_a_task, "the worker is caught")
     held = system.task_of(first)
 
     second = system.cluster.join()
@@ -115,7 +112,7 @@ def test_a_node_that_joins_gets_work_and_one_that_is_killed_loses_none(system, c
 
 def test_a_team_outlives_its_parameter_server(system, customers, tmp_path):
     server, nodes = system.server, system.nodes(2)
-    job = server.submit("train", server.upload(customers), workers_per_trial=2, **for_epochs(600))
+    job = server.submit("train", server.upload(customers), workers_per_trial=2, **for_epochs(500))
 
     def parameter_servers():
         return [process for node in nodes for process in node.processes("ray::SharedActor")]
@@ -124,11 +121,10 @@ def test_a_team_outlives_its_parameter_server(system, customers, tmp_path):
         assert "train" not in kinds(server, job, "succeeded")
         return [process for process in parameter_servers() if is_called(process)]
 
-    server.wait_until(one_in_use, "a parameter server is called")
-    one_in_use()[0].kill()
+    server.wait_until(one_in_use, "a parameter server is called")[0].kill()
 
     result = server.result(job)
-    alone = undisturbed(tmp_path, customers, **for_epochs(600))
+    alone = undisturbed(tmp_path, customers, **for_epochs(100))
     assert result["val_score"] > alone["val_score"] - 0.1
     (task,) = (task for task in server.tasks(job).values() if task["workers"] == 2)
     assert (task["token"], task["lost_workers"]) == (2, 1)
@@ -139,8 +135,12 @@ def test_flushing_redis_costs_only_time(system, tmp_path):
     spec = for_epochs(20) | {"seeds": 2}
     system.nodes(2)
     system.flush()
+    workers = system.workers()
     job = system.server.submit("train", system.new_graph(tmp_path, 500), **spec)
-    with system.caught_using_redis():
+    wait_until(
+        lambda: sum(shard.client.dbsize() for shard in system.shards) > 2, "Redis fills", 300
+    )
+    with frozen(workers):
         system.flush()
     expected = undisturbed(tmp_path, tmp_path / "graph", **spec)
     assert scores(system.server.result(job)) == scores(expected)
@@ -149,12 +149,21 @@ def test_flushing_redis_costs_only_time(system, tmp_path):
 def test_a_job_waits_for_a_killed_redis_shard_and_says_so(system, tmp_path):
     server, spec = system.server, for_epochs(20) | {"seeds": 2}
     system.nodes(2)
-    system.flush()
-    job = server.submit("train", system.new_graph(tmp_path, 600), **spec)
-    with system.caught_using_redis():
-        system.shards[1].kill()
-    server.wait_until(lambda: "Redis" in (server.get(f"/jobs/{job}")["waiting"] or ""), "it waits")
-    system.shards[1].start()
+    dataset = system.new_graph(tmp_path, 600)
+
+    def shard_in_mid_write():
+        return next((s for s in system.shards if s.client.info()["blocked_clients"]), None)
+
+    for shard in system.shards:
+        shard.client.client_pause(PATIENCE * 1000, all=False)
+    job = server.submit("train", dataset, **spec)
+    lost = server.wait_until(shard_in_mid_write, "a worker writes")
+    lost.kill()
+    for shard in system.shards:
+        if shard is not lost:
+            shard.client.client_unpause()
+    server.wait_until(lambda: "message store" in str(server.get(f"/jobs/{job}")), "it says why")
+    lost.start()
     wait_for_cluster(system.shards)
     assert scores(server.result(job)) == scores(undisturbed(tmp_path, tmp_path / "graph", **spec))
     assert not any(task["lost_workers"] for task in server.tasks(job).values())

@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import grpc
 
@@ -87,7 +87,7 @@ class Head:
         metadata = (("authorization", f"Bearer {self.token}"),) if self.token else ()
         try:
             with grpc.insecure_channel(self.address, _CHANNEL_OPTIONS) as channel:
-                call = channel.unary_unary("/ray.rpc.NodeInfoGcsService/GetClusterId")
+                call: Any = channel.unary_unary("/ray.rpc.NodeInfoGcsService/GetClusterId")
                 cluster: bytes = call(b"", _ANSWER_SECONDS, metadata, wait_for_ready=wait)
         except grpc.RpcError as error:
             if error.code() != grpc.StatusCode.UNAUTHENTICATED:

@@ -17,7 +17,7 @@ from pasca.cluster.head import Head, own_address, ray_token
 from pasca.cluster.options import LOOPBACK, NodeOptions
 from pasca.cluster.ray_node import RayNode
 from pasca.cluster.tied import GAVE_UP, TiedProcess, run_tied
-from pasca.errors import InputError, PascaError, UnavailableError
+from pasca.errors import InputError, UnavailableError
 
 _WATCH_SECONDS = 1
 
@@ -69,10 +69,9 @@ def _stay(orders: str, folder: Path, stop: threading.Event) -> None:
     cpus, gpus = options.cpus or 0, options.gpus or 0
     try:
         node = RayNode(folder, ray_token(), address, cpus, gpus, head_address, options.port)
-    except Exception:
-        if head and not _is_still_there(head):
-            return
-        raise
+    except UnavailableError as error:  # The machine is overloaded, or the head went meanwhile.
+        _say(f"{error} Starting again.")
+        return
     role = f"joined {head_address}" if head else f"is the head, at {address}:{options.port}"
     _say(f"This node ({address}; CPUs: {cpus}, GPUs: {gpus}) {role}.")
     _set_ready(options, True)
@@ -98,13 +97,6 @@ def _wait_for_head(address: str, stop: threading.Event) -> Head | None:
                 _say(f"{(said := str(error))} Waiting for it.")
         stop.wait(_WATCH_SECONDS)
     return None
-
-
-def _is_still_there(head: Head) -> bool:
-    try:
-        return Head.find(head.address, wait=False).cluster == head.cluster
-    except PascaError:
-        return False
 
 
 def _set_ready(options: NodeOptions, is_ready: bool) -> None:

@@ -97,12 +97,14 @@ class RayNode:
             object_store_memory=_OBJECT_STORE_BYTES,
             temp_dir=str(folder),
             no_monitor=True,
-            include_log_monitor=cpus > 0,
+            include_log_monitor=cpus > 0,  # type: ignore[arg-type]
         )
         try:
             self._node = QuietNode(parameters, head=not head, shutdown_at_exit=False)
-        except RuntimeError as error:
-            raise JobFailedError(f"Ray did not start. {' '.join(str(error).split())}") from error
+        except Exception as error:  # Ray has no class for any of these.
+            reason = " ".join(str(error).split())
+            kind = JobFailedError if reason.startswith("Version mismatch") else UnavailableError
+            raise kind(f"Ray did not start. {reason}") from error
 
     def connect(self) -> None:
         """Make this process a Ray driver on the node."""
@@ -122,14 +124,14 @@ class RayNode:
 
     def drain(self) -> None:
         """Take no new worker, and give those here time to hand back their leases."""
-        from ray.core.generated.autoscaler_pb2 import DRAIN_NODE_REASON_PREEMPTION
+        from ray.core.generated import autoscaler_pb2
         from ray.exceptions import RayError
 
         deadline_ms = int((time.time() + _DRAIN_SECONDS) * 1000)
         with suppress(RayError):
             self._node.get_gcs_client().drain_node(
                 self._node.node_id,
-                DRAIN_NODE_REASON_PREEMPTION,
+                autoscaler_pb2.DRAIN_NODE_REASON_PREEMPTION,  # type: ignore[attr-defined]
                 "The node is stopping.",
                 deadline_ms,
                 timeout=_NOTICE_SECONDS,

@@ -28,7 +28,7 @@ _SETTLED_SECONDS = 120
 _MOST_FALSE_STARTS = 3
 _LONGEST_PAUSE_SECONDS = 300
 
-_Actor: Any = ray.remote(enable_task_events=False)(WorkerActor)
+_Actor: Any = ray.remote(WorkerActor)
 
 
 @dataclass

@@ -17,7 +17,7 @@ from pasca.jobs.context import TeamBrokenError
 _POLL_SECONDS = 0.02
 _START_SECONDS = 120
 
-_Actor: Any = ray.remote(num_cpus=0, enable_task_events=False)(SharedActor)
+_Actor: Any = ray.remote(num_cpus=0)(SharedActor)
 _lost = partial(TeamBrokenError, "A process that its workers share was lost.")
 
 
