@@ -15,7 +15,6 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from benchmarks.measure import median_seconds
 from benchmarks.products import add_flags, products_like
 from pasca.graph.graph import Graph
 from pasca.jobs.datasets import graph_arrays
@@ -117,12 +116,14 @@ def through_redis(graph: Graph, folder: Path, steps: int = 6) -> None:
     def in_memory() -> None:
         rows.append(deque(operator.hops(x, steps), maxlen=1)[0][CHECKED_ROWS].clone())
 
-    kernel = median_seconds({"kernel": in_memory}, rounds=1)["kernel"]
+    in_memory()
+    started = time.perf_counter(), time.process_time()
+    in_memory()
+    kernel, kernel_cpu = time.perf_counter() - started[0], time.process_time() - started[1]
     entries = len(operator.values)
     x = operator = None
-    print(
-        f"In memory on two threads: {kernel:.1f} s, {2e9 * kernel / steps / entries:.1f} ns/entry"
-    )
+    nanoseconds = 1e9 * kernel_cpu / steps / entries
+    print(f"In memory on two threads: {kernel:.1f} s, and {nanoseconds:.1f} ns of CPU an entry")
     for way, budget in (("columns", 8 * features.nbytes), ("rows", 2 * features.nbytes)):
         with tempfile.TemporaryDirectory(dir=folder) as data, redis_cluster(Path(data)) as servers:
             reports = propagate(graph, servers[0].url, budget, steps)
@@ -135,7 +136,7 @@ def through_redis(graph: Graph, folder: Path, steps: int = 6) -> None:
         )
         print(describe(reports, steps))
         moved = sum(report.traffic.pulled + report.traffic.pushed for report in reports) / 1e9
-        further = sum(report.cpu_seconds for report in reports) - WORKERS * kernel
+        further = sum(report.cpu_seconds for report in reports) - kernel_cpu
         print(f"  Beyond the kernel's: {further / moved:.2f} s of CPU for each GB", flush=True)
 
 
