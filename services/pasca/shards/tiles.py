@@ -10,7 +10,7 @@ import scipy.sparse as sp
 import torch
 
 from pasca.sgap.operators import SparseMatrix
-from pasca_kernels.product import empty_rows
+from pasca.store.arrays import aligned_empty
 
 if TYPE_CHECKING:
     from pasca.shards.engine import Shards
@@ -166,7 +166,7 @@ class Matrix(Tiled):
 
     def _empty_tile(self, number: int, band: slice) -> torch.Tensor:
         rows, columns = _length(self.places(band)), _length(self.slices[number])
-        return empty_rows(rows, columns, like=torch.empty(0))
+        return torch.from_numpy(aligned_empty((rows, columns), np.dtype(np.float32)))
 
 
 class Derived(Matrix):

@@ -1,6 +1,8 @@
 """The memory layout in which every store hands out arrays."""
 
 import math
+import mmap
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,11 +11,18 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 
 ALIGNMENT = 64  # a cache line, and the widest vector load
+_MAPPED_BYTES = 2**20
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """Like `np.empty`, which by itself aligns to 16 bytes only."""
     size = math.prod(shape) * dtype.itemsize
+    if size >= _MAPPED_BYTES:
+        # Once freed, this goes back to the system. malloc would keep it for the thread that asked.
+        pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+        with suppress(AttributeError, OSError):  # Not every system has huge pages.
+            pages.madvise(mmap.MADV_HUGEPAGE)
+        return np.ndarray(shape, dtype, pages)
     buffer = np.empty(size + ALIGNMENT, np.uint8)
     return np.ndarray(shape, dtype, buffer.data, offset=-buffer.ctypes.data % ALIGNMENT)
 
