@@ -95,6 +95,7 @@ services:
     <<: *node
     environment: *worker-environment
     mem_limit: ${WORKER_MEMORY:-4g}
+    scale: ${WORKERS:-1}
 
   gpu-worker:
     <<: *node

@@ -40,7 +40,8 @@ FROM runtime AS cuda
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends gcc libc6-dev \
     && rm -rf /var/lib/apt/lists/*
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# Some clusters mount the driver here.
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 COPY --from=build-cuda /opt/pasca /opt/pasca
 USER 10001:10001
 

@@ -14,7 +14,6 @@ from pasca.server.service import Service
 from pasca.server.settings import Limits, PoolOptions
 from pasca.server.station import Station
 
-TOKEN = "a-token"
 # Keeps trainings to a few hundredths of a second.
 QUICK = {"epochs": 15, "transform_steps": [1, 2, 3], "hidden_size": [8, 16]}
 
@@ -84,7 +83,7 @@ def _pool(workers=1, memory=None, store=None, cache_limit=10**9, **more):
 def serving(home, tls=None, **pool):
     """Yields a `Station` whose workers are threads."""
     options, make_pool = _pool(**pool)
-    with Station(home, options, "cpu", token=TOKEN, tls=tls, make_pool=make_pool) as station:
+    with Station(home, options, "cpu", tls=tls, make_pool=make_pool) as station:
         station.keep_pool()
         yield station
 

@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from pasca.errors import JobFailedError
+from pasca.errors import InputError, JobFailedError
 from pasca.graph.graph import Graph
 from pasca.graph.load import load_graph
 from pasca.jobs.search.spec import SearchSpec
@@ -53,6 +53,8 @@ def search(graph: Graph | str | PathLike[str], **options: Any) -> SearchResult:
     `options` are those of `pasca search` in snake case, such as `trials`, `space` and `out`.
     Raises InputError before anything starts, and JobFailedError if no model comes of it.
     """
+    if "server" in options:
+        raise InputError("To search on a server, use pasca.Client.")
     where = {name: options.pop(name) for name in Placement.model_fields if name in options}
     spec = checked(SearchSpec, options | {"space": read_space(options.get("space") or "default")})
     placement = checked(Placement, where)

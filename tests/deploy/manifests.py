@@ -76,7 +76,7 @@ def chart_containers():
             containers[role] = _container(objects, found["spec"]["template"]["spec"], name, host)
         elif kind == "StatefulSet":
             for n in range(found["spec"]["replicas"]):
-                pod, host = f"{name}-{n}", f"{name}-{n}.{found['spec']['serviceName']}"
+                pod, host = f"{name}-{n}", f"{name}-{n}.{found['spec']['serviceName']}.default.svc"
                 spec = found["spec"]["template"]["spec"]
                 containers[f"{role}-{n}"] = _container(objects, spec, pod, host)
     return containers

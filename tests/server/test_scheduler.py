@@ -156,6 +156,14 @@ def test_preemption_uses_up_no_try_even_when_the_lease_expires_first(home, sched
     assert (losses(home), lease(scheduler).key) == ([0], "a")
 
 
+def test_a_task_that_takes_every_node_down_fails_in_the_end(home, scheduler):
+    add(scheduler, "a")
+    for _ in range(scheduler_module.MOST_LOST_NODES):
+        assert lease(scheduler)
+        scheduler.bury("w", "preempted")
+    assert "Its node died" in home.ledger.tasks("j1")[0].error
+
+
 def test_a_trial_ends_at_its_timeout(home, scheduler):
     add(scheduler, "hung", timeout=90)
     task = lease(scheduler)

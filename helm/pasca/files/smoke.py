@@ -1,6 +1,7 @@
 """What `helm test` runs: one small training, through the server, a worker and the store."""
 
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import pasca
@@ -16,4 +17,5 @@ with tempfile.TemporaryDirectory() as folder, pasca.Client() as client:
     job = client.wait(client.submit("train", dataset, arch="sgc")["id"])
     print(f"Trained on {job['result']['device']}, with {len(client.workers())} workers connected.")
     client.delete(job["id"])
-    client.delete_dataset(dataset)
+    with suppress(pasca.InputError):  # The job of a test that failed may still have it.
+        client.delete_dataset(dataset)

@@ -50,6 +50,8 @@ labels: {{- include "pasca.labels" . | nindent 2 }}
 automountServiceAccountToken: false
 {{- /* A Service's variables would be read as PASCA_* settings. */}}
 enableServiceLinks: false
+{{- /* The pause container then reaps what a restarted Ray leaves. */}}
+shareProcessNamespace: true
 securityContext:
   runAsNonRoot: true
   runAsUser: 10001

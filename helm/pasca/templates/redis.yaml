@@ -3,7 +3,7 @@
 {{- $name := printf "%s-redis" (include "pasca.name" .) }}
 {{- $shards := list }}
 {{- range until (int $redis.shards) }}
-{{- $shards = append $shards (printf "%s-%d.%s:6379" $name . $name) }}
+{{- $shards = append $shards (printf "%s-%d.%s.%s.svc:6379" $name . $name $.Release.Namespace) }}
 {{- end }}
 apiVersion: v1
 kind: Service

@@ -64,7 +64,7 @@ spec:
             {{- $cacheLimit = $cacheLimit | default (printf "%dMiB" (div (mul $redis.shards $redis.memoryMi 7) 10)) }}
             {{- include "pasca.secretVariable" (list . "REDIS_PASSWORD" "redis-password") | nindent 12 }}
             - name: PASCA_STORE
-              value: redis+cluster://:$(REDIS_PASSWORD)@{{ $name }}-redis-0.{{ $name }}-redis:6379
+              value: redis+cluster://:$(REDIS_PASSWORD)@{{ $name }}-redis-0.{{ $name }}-redis.{{ .Release.Namespace }}.svc:6379
             {{- end }}
             {{- with $cacheLimit }}
             - {name: PASCA_CACHE_LIMIT, value: {{ . | quote }}}

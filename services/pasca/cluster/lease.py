@@ -15,6 +15,8 @@ from pasca.jobs.context import Progress, Shared, StoppedError
 from pasca.rpc import worker_pb2 as pb
 
 _HEARTBEATS_PER_LEASE = 20
+# A cancelled task learns of it at its next heartbeat.
+_LONGEST_BEAT_SECONDS = 1.5
 # How long a task has to save a checkpoint when its worker must leave, and to stop when told to.
 _GRACE_SECONDS = 4
 _FROZEN_SECONDS = 600
@@ -49,7 +51,8 @@ class HeldLease:
         self.progress: Progress | None = None
         self._finished = threading.Event()
         self._is_lost = self._should_yield = False
-        self._saved_at = time.monotonic()
+        self._started_at = time.monotonic()
+        self._saved_at = self._may_yield_at = math.inf
 
     def __enter__(self) -> Self:
         threading.Thread(target=self._watch, name="heartbeat", daemon=True).start()
@@ -70,8 +73,12 @@ class HeldLease:
         return self._sharing.share(unique, None if self.rank else make, self.check)
 
     def offer_checkpoint(self, state: Callable[[], bytes]) -> None:
-        must_stop = self._should_yield or self._leaving.is_set()
-        if must_stop or time.monotonic() - self._saved_at >= self._checkpoint_seconds:
+        now = time.monotonic()
+        if self._saved_at == math.inf:
+            # Nothing has been gained yet. A turn must at least earn back what it took to set up.
+            self._saved_at, self._may_yield_at = now, now + (now - self._started_at)
+        must_stop = self._leaving.is_set() or (self._should_yield and now > self._may_yield_at)
+        if must_stop or now - self._saved_at >= self._checkpoint_seconds:
             is_held = self._link.upload(self.fence, state(), is_checkpoint=True)
             self._saved_at = time.monotonic()
             if must_stop or not is_held:
@@ -87,7 +94,8 @@ class HeldLease:
 
     def _beat(self) -> None:
         heard_at, leave_by = time.monotonic(), math.inf
-        while not self._finished.wait(self._seconds / _HEARTBEATS_PER_LEASE):
+        beat = min(self._seconds / _HEARTBEATS_PER_LEASE, _LONGEST_BEAT_SECONDS)
+        while not self._finished.wait(beat):
             if self._owns_process:
                 # This timer needs no interpreter lock, so it ends even a task that holds that.
                 faulthandler.dump_traceback_later(_FROZEN_SECONDS, exit=True, file=2)

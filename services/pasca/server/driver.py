@@ -46,7 +46,9 @@ class Driver:
 
     @property
     def worker_memory(self) -> int:
-        return self._station.worker_memory
+        while (memory := self._station.worker_memory) is None:
+            self.wait(_TICK_SECONDS)
+        return memory
 
     def run(self) -> None:
         """Run a queued job to its end, and record how it ended. Ctrl-C leaves it cancelled.
@@ -60,7 +62,9 @@ class Driver:
             self.tasks = {task.key: task for task in self._ledger.tasks(self.id)}
             self._choose_device()
             result = job_runner(self._type).run(self._spec, self).model_dump(mode="json")
-            write_results(self._home, self.id, state="succeeded", result=result)
+            # At once, since the weights of any earlier result may be gone by now.
+            self._ledger.update_job(self.id, result=result)
+            write_results(self._home, self.id, state="succeeded")
         except KeyboardInterrupt:
             self._record("running", state="cancelled")
             raise
@@ -73,7 +77,7 @@ class Driver:
             self._record("running", state="failed", error=f"{type(error).__name__}: {error}")
             raise
         else:
-            self._record("running", state="succeeded", result=result)
+            self._record("running", state="succeeded")
             self._home.clear_checkpoints(self.id)
 
     def submit(
@@ -122,7 +126,7 @@ class Driver:
     def _choose_device(self) -> None:
         """Only its workers can tell whether a cluster has GPUs."""
         if self._spec.device == "auto":
-            while not (members := self._scheduler.members()):
+            while not (members := self._scheduler.members()) and self._spec.always_needs_workers:
                 self.wait(_TICK_SECONDS)
             device = "cuda" if any(member.device == "cuda" for member in members) else "cpu"
             self._spec = self._spec.model_copy(update={"device": device})

@@ -8,7 +8,7 @@ from pasca.server.home import Home
 
 
 def record_of(home: Home, job_id: str, **changes: Any) -> JobRecord:
-    """`changes` replace the ledger's `state`, `result` or `tasks`."""
+    """`changes` replace the ledger's `state` or `tasks`."""
     row = home.ledger.job_row(job_id)
     if "tasks" not in changes:
         changes["tasks"] = home.ledger.tasks(job_id)

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
@@ -16,6 +17,8 @@ from pasca.server.schema import jobs, tasks
 
 # A task that loses a worker this often, with no checkpoint in between, is taken to be the cause.
 MOST_LOST_WORKERS = 3
+# A container that runs out of memory dies whole, which looks like preemption.
+MOST_LOST_NODES = 8
 # How long a task may keep its workers while another job has none.
 TURN_SECONDS = 30.0
 
@@ -42,6 +45,7 @@ class Scheduler:
         self._ledger, self._waits_out_outages = ledger, waits_out_outages
         self._members: dict[str, Member] = {}
         self._leases: dict[int, Lease] = {}
+        self._lost_nodes: Counter[int] = Counter()
         self._served_at: dict[int, float] = {}
         self._outages: dict[int, tuple[float, str]] = {}  # By job: until when, and why.
         ledger.rows(tasks.update().where(tasks.c.state == "running").values(state="queued"))
@@ -184,6 +188,7 @@ class Scheduler:
 
     def note_checkpoint(self, lease: Lease) -> None:
         self._update(lease.task.number, lost_workers=0)
+        del self._lost_nodes[lease.task.number]
 
     def bury(self, worker: str, cause: Cause = "crashed") -> bool:
         """Take back a dead worker's task. False if it never had one."""
@@ -191,7 +196,7 @@ class Scheduler:
             if not (member := self._members.get(worker)):
                 return False
             if member.lease and cause == "preempted":
-                self._end(member.lease, state="queued")
+                self._preempt(member.lease)
             elif member.lease:
                 self._lose(member.lease, _LOSSES[cause])
             elif member.blamed_task and cause == "preempted":
@@ -247,6 +252,13 @@ class Scheduler:
             self._fail(lease, f"{how}, at the last of {MOST_LOST_WORKERS} tries.")
         else:
             self._end(lease, state="queued")
+
+    def _preempt(self, lease: Lease) -> None:
+        self._lost_nodes[lease.task.number] += 1
+        if self._lost_nodes[lease.task.number] < MOST_LOST_NODES:
+            self._end(lease, state="queued")
+        else:
+            self._fail(lease, f"Its node died {MOST_LOST_NODES} times, perhaps for lack of memory.")
 
     def _fail(self, lease: Lease, error: str) -> None:
         self._end(lease, state="failed", error=error, ended_at=time.time())

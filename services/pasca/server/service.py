@@ -45,7 +45,6 @@ class Service:
         options: PoolOptions,
         limits: Limits,
         *,
-        token: str | None = None,
         tls: Tls | None = None,
         make_pool: Callable[[PoolPlan, Path], Pool] = Pool,
     ) -> None:
@@ -53,9 +52,7 @@ class Service:
             options = options.model_copy(update={"workers": default_workers()})
         self.home, self.limits, self._options = home, limits, options
         self._ledger = home.ledger
-        self._station = Station(
-            home, options, token=token, tls=tls, waits_out_outages=True, make_pool=make_pool
-        )
+        self._station = Station(home, options, tls=tls, waits_out_outages=True, make_pool=make_pool)
         self.scheduler = self._station.scheduler
         self._supervisor = Supervisor(home, self._station, limits)
         # Held while jobs and data sets come and go, so that no job loses its data.

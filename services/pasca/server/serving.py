@@ -24,7 +24,7 @@ def run_server(listening: Listening, options: PoolOptions, limits: Limits) -> No
     tls = Tls.read(certificate, key) if certificate and key else None
     with _listen(listening) as listener, Home(listening.home, own=True, create=True) as home:
         log_as_json()
-        with Service(home, options, limits, token=token, tls=tls) as service:
+        with Service(home, options, limits, tls=tls) as service:
             config = uvicorn.Config(
                 create_app(service, token),
                 ssl_certfile=certificate,

@@ -47,7 +47,7 @@ class PoolOptions(Environment):
     )
     node_address: str | None = Field(
         None,
-        description="This machine's address in that cluster. Default: the one that reaches its head.",
+        description="This machine's address in that cluster. Default: the one towards its head.",
     )
     grpc_port: int = Field(
         0, ge=0, lt=2**16, description="The port that workers call; 0 for any that is free."

@@ -1,13 +1,15 @@
 """A home's scheduler, the gRPC service in front of it, and the pool of workers that calls it."""
 
 import secrets
-import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 from pasca.cluster.head import own_address
+from pasca.cluster.options import LOOPBACK
+from pasca.cluster.placement import Capacity, lay_out, private_capacity
 from pasca.cluster.plan import Contact, PoolPlan
 from pasca.cluster.pool import Pool
 from pasca.errors import InputError, JobFailedError, UnavailableError
@@ -15,14 +17,11 @@ from pasca.graph.limits import available_memory
 from pasca.graph.names import counted
 from pasca.jobs.context import JobSpec
 from pasca.server.home import Home
-from pasca.server.logs import log
 from pasca.server.machine import default_workers, usable_cores, usable_gpus
 from pasca.server.scheduler import Scheduler
 from pasca.server.settings import PoolOptions
 from pasca.server.tls import Tls
 from pasca.server.work_service import serve_work
-
-_RETRY_SECONDS = 2
 
 
 def placed(spec: JobSpec, options: PoolOptions) -> JobSpec:
@@ -52,62 +51,70 @@ class Station:
         options: PoolOptions,
         device: str = "auto",
         *,
-        token: str | None = None,
         tls: Tls | None = None,
         waits_out_outages: bool = False,
         make_pool: Callable[[PoolPlan, Path], Pool] = Pool,
     ) -> None:
-        self._home, self._options, self._make_pool = home, options, make_pool
-        self._token, self._tls = token or secrets.token_hex(32), tls
-        self._device, self._waits_out_outages = device, waits_out_outages
+        self._home, self._options, self._tls, self._make_pool = home, options, tls, make_pool
         self._gpus = 0 if options.ray else usable_gpus(device)
         self._planned = options.workers or (None if options.ray else default_workers())
-        self._planned_memory = options.worker_memory or available_memory() // (self._planned or 1)
+        self._stack = ExitStack()
         self._pool: Pool | None = None
         self.scheduler = Scheduler(home.ledger, options.lease_timeout, waits_out_outages)
 
     def __enter__(self) -> Self:
-        options, tls = self._options, self._tls
-        host = self._own_address()
-        with ExitStack() as stack:
-            address = stack.enter_context(
-                serve_work(self._home, self.scheduler, self._token, host, options.grpc_port, tls)
-            )
-            self.plan = PoolPlan(
-                server=Contact(
-                    address=address,
-                    token=self._token,
-                    certificate=tls.certificate.decode() if tls else None,
-                    certified_name=tls.name if tls else None,
-                ),
-                store=store_location(options, self._home),
-                cache_limit=options.cache_limit,
-                ray=options.ray,
-                node_address=host if options.ray else None,
-                cpu_only=self._device == "cpu",
-                workers=self._planned,
-                worker_memory=options.worker_memory,
-                checkpoint_seconds=options.checkpoint_every,
-                cores=usable_cores(),
-                gpus=self._gpus,
-            )
-            stack.callback(self._stop_pool)
-            # Before the workers go, so that their going is held against no task.
-            stack.callback(self.scheduler.close)
-            self._stack = stack.pop_all()
+        # A port that is taken is refused now. In a container, the head may not have a name yet.
+        with suppress(UnavailableError):
+            _ = self.plan
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._stack.close()
+        with self._stack:
+            self._stack.callback(self._stop_pool)
+            # Before the workers go, so that their going is held against no task.
+            self.scheduler.close()
+
+    @cached_property
+    def plan(self) -> PoolPlan:
+        """Starts the gRPC service that it names."""
+        options, tls = self._options, self._tls
+        host = own_address(options.ray, options.node_address) if options.ray else LOOPBACK
+        # Not the API's token: this one travels through Ray, which encrypts nothing.
+        token = secrets.token_hex(32)
+        address = self._stack.enter_context(
+            serve_work(self._home, self.scheduler, token, host, options.grpc_port, tls)
+        )
+        return PoolPlan(
+            server=Contact(
+                address=address,
+                token=token,
+                certificate=tls.certificate.decode() if tls else None,
+                certified_name=tls.name if tls else None,
+            ),
+            store=store_location(options, self._home),
+            cache_limit=options.cache_limit,
+            ray=options.ray,
+            node_address=host if options.ray else None,
+            workers=self._planned,
+            worker_memory=options.worker_memory,
+            checkpoint_seconds=options.checkpoint_every,
+            cores=usable_cores(),
+            gpus=self._gpus,
+        )
 
     @property
     def workers(self) -> int:
         return len(self.scheduler.members()) if self._options.ray else self._planned or 1
 
     @property
-    def worker_memory(self) -> int:
-        budgets = (member.memory for member in self.scheduler.members())
-        return min(budgets, default=self._planned_memory)
+    def worker_memory(self) -> int | None:
+        """None on a cluster, until one of its workers has told."""
+        if members := self.scheduler.members():
+            return min(member.memory for member in members)
+        if self._options.worker_memory or self._options.ray:
+            return self._options.worker_memory
+        machine = Capacity(*private_capacity(self.plan), available_memory())
+        return lay_out(machine, self.plan).memory
 
     def keep_pool(self) -> None:
         """Start the pool if there is none. Raises JobFailedError, once, when it has ended."""
@@ -125,15 +132,3 @@ class Station:
         if pool := self._pool:
             self._pool = None
             pool.__exit__(None, None, None)
-
-    def _own_address(self) -> str:
-        """Where workers reach this machine. In a container, the head may not have a name yet."""
-        while self._options.ray:
-            try:
-                return own_address(self._options.ray, self._options.node_address)
-            except UnavailableError as error:
-                if not self._waits_out_outages:
-                    raise
-                log.warning("waiting_for_ray", error=str(error))
-                time.sleep(_RETRY_SECONDS)
-        return "127.0.0.1"

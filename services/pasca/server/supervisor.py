@@ -2,6 +2,7 @@
 
 import math
 import shutil
+import sys
 import threading
 import time
 from functools import partial
@@ -17,6 +18,7 @@ from pasca.server.ledger import UNFINISHED
 from pasca.server.logs import log
 from pasca.server.settings import Limits
 from pasca.server.station import Station
+from pasca.store import open_store
 
 _TICK_SECONDS = 0.5
 _RESTART_SECONDS = 3
@@ -112,6 +114,10 @@ class Supervisor:
         if reason != self._scheduler.pause:
             log.warning("paused" if reason else "unpaused", free_bytes=free)
             self._scheduler.pause = reason
+            if reason and self._home.cache.is_dir():
+                # It is only a cache, and on a full disk not even a deletion can be recorded.
+                with open_store(str(self._home.cache), sys.maxsize) as cache:
+                    cache.delete("")
 
     def _start_jobs(self) -> None:
         self._jobs = {job: thread for job, thread in self._jobs.items() if thread.is_alive()}

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding
 
 from pasca.errors import InputError
 
@@ -27,10 +28,11 @@ class Tls:
                 f"{certificate} and {key} should be a PEM certificate and its unencrypted key "
                 f"({error.strerror})."
             ) from None
-        pem = certificate.read_bytes()
+        chain = x509.load_pem_x509_certificates(certificate.read_bytes())
+        # Workers get these, and the file may hold the key too.
+        pem = b"".join(link.public_bytes(Encoding.PEM) for link in chain)
         try:
-            extensions = x509.load_pem_x509_certificate(pem).extensions
-            names = extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+            names = chain[0].extensions.get_extension_for_class(x509.SubjectAlternativeName).value
         except x509.ExtensionNotFound:
             raise InputError(f"{certificate} has no subject alternative name.") from None
         return cls(pem, key.read_bytes(), str(names[0].value).replace("*", "server"))

@@ -178,7 +178,6 @@ def serve_work(
     tls: Tls | None = None,
 ) -> Iterator[str]:
     """Serve workers, by default on a free port, and yield the address."""
-    host = f"[{host}]" if ":" in host else host
     with ThreadPoolExecutor(_MOST_THREADS, "work") as threads:
         server = grpc.server(threads, options=_OPTIONS)
         add_WorkServicer_to_server(WorkService(home, scheduler, token), server)
