@@ -10,7 +10,7 @@ from pasca.cluster.plan import Device, PoolPlan
 WORKERS_PER_GPU = 4
 IDLE_WORKER_BYTES: dict[Device, int] = {"cpu": 600 * 10**6, "cuda": 2 * 10**9}
 # A node short of memory gets fewer workers, rather than smaller budgets than this.
-_WORTHWHILE_BYTES = 10**9
+WORTHWHILE_BYTES = 10**9
 _LEAST_BYTES = 100 * 10**6
 # Ray starts to kill workers once 95% is in use.
 _USABLE_MEMORY = 0.9
@@ -34,6 +34,10 @@ class Layout:
     memory: int = 0
 
 
+def fitting_workers(memory: int, device: Device, budget: int) -> int:
+    return max(1, int(memory * _USABLE_MEMORY) // (IDLE_WORKER_BYTES[device] + budget))
+
+
 def lay_out(node: Capacity, plan: PoolPlan) -> Layout:
     """It depends on no other node, so no worker restarts when one joins or leaves."""
     if not node.cpus:
@@ -43,14 +47,18 @@ def lay_out(node: Capacity, plan: PoolPlan) -> Layout:
     memory, idle = int(node.memory * _USABLE_MEMORY), IDLE_WORKER_BYTES[device]
     slots = min(node.cpus, plan.workers or WORKERS_PER_GPU * gpus or node.cpus)
     if plan.ray:  # A private Ray is made to measure for the workers that were asked for.
-        slots = max(1, min(slots, memory // (idle + (plan.worker_memory or _WORTHWHILE_BYTES))))
+        slots = min(
+            slots, fitting_workers(node.memory, device, plan.worker_memory or WORTHWHILE_BYTES)
+        )
+    # Workers that were asked for overcommit the machine, rather than refuse small graphs.
+    least = _LEAST_BYTES if plan.ray else WORTHWHILE_BYTES
     return Layout(
         slots=slots,
         threads=node.cpus // slots,
         device=device,
         # Ray counts in ten-thousandths, and a share cannot span two GPUs.
         gpu_share=10_000 // math.ceil(slots / gpus) / 10_000 if gpus else 0.0,
-        memory=plan.worker_memory or max(_LEAST_BYTES, memory // slots - idle),
+        memory=plan.worker_memory or max(least, memory // slots - idle),
     )
 
 

@@ -5,17 +5,15 @@ from typing import TYPE_CHECKING
 
 import joblib
 
+from pasca.cluster.placement import WORTHWHILE_BYTES, fitting_workers
 from pasca.errors import InputError
 from pasca.graph.limits import available_memory
+from pasca.sgap.architecture import MAX_STEPS
 
 if TYPE_CHECKING:
     from pasca.graph.graph import Graph
 
 _MOST_DEFAULT_WORKERS = 8
-_IDLE_WORKER_BYTES = 600 * 10**6
-# A trial holds up to eleven hops of its rows, and as much again while it combines them.
-_COPIES_OF_ROWS = 22
-_ACTIVATION_COLUMNS = 512
 
 
 def usable_cores() -> int:
@@ -34,11 +32,11 @@ def usable_gpus(device: str) -> int:
 
 
 def default_workers(graph: "Graph | None" = None) -> int:
-    each = _IDLE_WORKER_BYTES
+    """As many as can each train on the graph in memory."""
+    needed = 0
     if graph is not None:
-        from pasca.graph.graph import TRAIN, VAL  # `pasca node` need not hold the table readers.
+        from pasca.sgap.footprint import Footprint  # `pasca node` need not hold the table readers.
 
-        nodes, width = graph.features.shape
-        rows = len(graph.rows(TRAIN)) + len(graph.rows(VAL))
-        each += 4 * (_COPIES_OF_ROWS * rows * width + _ACTIVATION_COLUMNS * nodes)
-    return max(1, min(usable_cores(), _MOST_DEFAULT_WORKERS, available_memory() // each))
+        needed = Footprint.of(graph).usual_trial(MAX_STEPS)
+    fitting = fitting_workers(available_memory(), "cpu", max(needed, WORTHWHILE_BYTES))
+    return min(usable_cores(), _MOST_DEFAULT_WORKERS, fitting)

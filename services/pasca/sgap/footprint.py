@@ -1,7 +1,11 @@
 """The bytes that a trial holds at its peak, estimated before it starts."""
 
 from dataclasses import dataclass
+from typing import Self
 
+import scipy.sparse as sp
+
+from pasca.graph.graph import TRAIN, VAL, Graph
 from pasca.sgap.architecture import Architecture, Design, Settings
 from pasca.sgap.cost import Shape, layer_widths, parameter_count, projects_first
 
@@ -30,6 +34,13 @@ class Footprint:
     train_rows: int
     val_rows: int
 
+    @classmethod
+    def of(cls, graph: Graph) -> Self:
+        nodes, width = graph.features.shape
+        stored = graph.features.nnz if sp.issparse(graph.features) else None
+        rows = len(graph.rows(TRAIN)), len(graph.rows(VAL))
+        return cls(nodes, width, max(graph.trained_classes, 1), stored, graph.adjacency.nnz, *rows)
+
     @property
     def operator(self) -> int:
         return ENTRY_BYTES * (self.edges + self.nodes)
@@ -48,6 +59,7 @@ class Footprint:
         """With the whole graph in memory, and one operator at a time."""
         stored = self.stored_features
         features = 4 * self.nodes * self.features if stored is None else ENTRY_BYTES * stored
+        depth = depth if design.architecture.pre_steps else 0
         hop_rows = 4 * (self.train_rows + self.val_rows) * self.features
         stages = (
             _BUILDING_BYTES * (self.edges + self.nodes),

@@ -91,7 +91,8 @@ class MessageStore(ABC):
         with self.pinned(wanted):
             if arrays := self.get_all(wanted):
                 return arrays
-            with self.exclusive(keys[-1]):
+            # Not the last key: callers that ask for runs of different lengths share their start.
+            with self.exclusive(keys[:2][-1]):
                 if arrays := self.get_all(wanted):
                     return arrays
                 computed = compute()

@@ -35,7 +35,7 @@ def score(
     if isinstance(space, Workspace):
         swept, room = _whole(task, network, space), min(_RANKED_BYTES, context.memory // 16)
     else:
-        swept, room = _in_tiles(task, network, space, shape), space.layout.batch_bytes // 2
+        swept, room = _in_tiles(task, network, space, shape, context), space.layout.batch_bytes // 2
     scorer, labels = Scorer(task.metric, task.positive), labelled.labels[labelled.scored]
     judge = Judge(scorer, labels, labelled.scored_is_val, space.classes, room)
     cost, scores = forward_cost(task.design, shape), {}
@@ -62,7 +62,9 @@ def _whole(task: TrainTask, network: Network, space: Workspace) -> Swept:
         yield post, blocks, forward_ms + post_processing_ms(post, soft, space)
 
 
-def _in_tiles(task: TrainTask, network: Network, space: ShardedSpace, shape: Shape) -> Swept:
+def _in_tiles(
+    task: TrainTask, network: Network, space: ShardedSpace, shape: Shape, context: TaskContext
+) -> Swept:
     sample = space.sample()
     soft, forward_ms = timed_forward(task.design, network, sample)
     latencies = {post: forward_ms + post_processing_ms(post, soft, sample) for post in task.posts}
@@ -75,4 +77,5 @@ def _in_tiles(task: TrainTask, network: Network, space: ShardedSpace, shape: Sha
     prediction = Prediction(space.inputs, key, task.design, network, task.inductive)
     for post, blocks in prediction.sweep(shape, task.posts, space.labelled.scored):
         yield post, blocks, latencies[post]
-    space.shards.discard(key)
+    if not context.team.rank:  # Its result is the one that counts.
+        space.shards.discard(key)

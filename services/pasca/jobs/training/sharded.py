@@ -36,7 +36,7 @@ class ShardedSpace:
     """It lasts for one task, so that an idle worker holds nothing of the graph."""
 
     def __init__(self, dataset: str, sharding: Sharding, context: TaskContext) -> None:
-        context.memo.pop("workspace", None)
+        context.memo.clear()
         self.device = torch.device(context.device)
         self._graph = graph = GraphRows(partial(context.read_array, dataset))
         self.width, self.classes = graph.width, graph.classes

@@ -4,13 +4,13 @@ import hashlib
 import math
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import cycle
 from typing import Any
 
 import numpy as np
 
-from pasca.graph.graph import TRAIN, VAL
 from pasca.jobs.context import JobContext, Progress, Task
 from pasca.jobs.embedded import structure_view
 from pasca.jobs.training.goal import Goal
@@ -109,10 +109,9 @@ class Trainer:
             if task.kind in ("measure", "train"):
                 return GraphTask.model_validate(task.spec).sharding
         graph, memory = self._graph, self.job.worker_memory
-        nodes, width, classes, is_sparse = self._arrays["sizes"][:4].tolist()
+        _, width, _, is_sparse = self._arrays["sizes"][:4].tolist()
         stored = len(self._arrays["features.data"]) if is_sparse else None
-        sizes = (nodes, width, classes, stored, graph.adjacency.nnz)
-        footprint = Footprint(*sizes, len(graph.rows(TRAIN)), len(graph.rows(VAL)))
+        footprint = replace(Footprint.of(graph), features=width, stored_features=stored)
         if footprint.usual_trial(self._depth) <= memory:
             return None
         return Sharding(

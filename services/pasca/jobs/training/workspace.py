@@ -53,6 +53,7 @@ class Workspace:
         """The worker keeps its latest data set at hand."""
         latest: Workspace | None = context.memo.get("workspace")
         if latest is None or latest.dataset != dataset:
+            context.memo.clear()
             latest = context.memo["workspace"] = Workspace(dataset, context)
         latest._context = context
         return latest
