@@ -23,7 +23,7 @@ from pasca.linkpred.training import Training
 PIECE = 8
 ULTRA_MRR = {"fb237_v1": 0.486, "wn18rr_v1": 0.593}
 NBFNET_HITS = {"fb237_v1": 0.834, "wn18rr_v1": 0.948}
-# Where the authors' configurations for these graphs differ from pasca's defaults, {}.
+# The authors' configurations for these graphs. An empty entry in SETTINGS runs pasca's defaults.
 DESIGNS = {"fb237_v1": Design(), "wn18rr_v1": Design(dependent=False)}
 SETTINGS = {"fb237_v1": [{"remove_one_hop": True}, {}], "wn18rr_v1": [{"temperature": 1.0}]}
 

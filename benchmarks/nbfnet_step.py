@@ -20,7 +20,7 @@ from pasca.linkpred import models
 from pasca.linkpred.dataset import Dataset
 from pasca.linkpred.design import Design, Settings
 from pasca.linkpred.facts import Facts
-from pasca.linkpred.memory import Footprint, Sizes
+from pasca.linkpred.memory import MemoryEstimate, Sizes
 from pasca.linkpred.training import Training
 from pasca_kernels.layer import relational_layer
 
@@ -78,7 +78,7 @@ def prime_kg_step(scale: float, threads: int) -> str:
     torch.set_num_threads(threads)
     sizes = Sizes(int(PRIME_KG.entities * scale), 30, int(PRIME_KG.triples * scale))
     splits = {"train": generated(sizes)}
-    footprint = Footprint.of(Design(), sizes, "training", "cpu", negatives=32)
+    footprint = MemoryEstimate.of(Design(), sizes, "training", "cpu", negatives=32)
     piece, seconds = min(footprint.piece(7 * 10**9), 8), []
 
     def two_steps() -> float:

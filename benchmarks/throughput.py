@@ -13,7 +13,8 @@ import torch
 import pasca
 from benchmarks.measure import DATA, search
 from benchmarks.plain_loop import PlainLoop
-from pasca.jobs.training.trainer import models_of, timings_of, trial_number
+from pasca.jobs.training.trainer import models_of, timings_of
+from pasca.jobs.trial_view import trial_number
 from pasca.server.home import Home
 from pasca.server.schema import tasks
 

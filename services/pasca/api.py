@@ -5,12 +5,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from pasca.errors import InputError, JobFailedError
+from pasca.errors import JobFailedError
 from pasca.graph.graph import Graph
 from pasca.graph.load import load_graph
 from pasca.jobs.search.spec import SearchSpec
 from pasca.local.documents import read_space
-from pasca.local.placement import Placement
+from pasca.local.placement import take_placement
 from pasca.local.results import export_model
 from pasca.local.run import Watcher, start_job
 from pasca.server.documents import Job
@@ -53,11 +53,8 @@ def search(graph: Graph | str | PathLike[str], **options: Any) -> SearchResult:
     `options` are those of `pasca search` in snake case, such as `trials`, `space` and `out`.
     Raises InputError before anything starts, and JobFailedError if no model comes of it.
     """
-    if "server" in options:
-        raise InputError("To search on a server, use pasca.Client.")
-    where = {name: options.pop(name) for name in Placement.model_fields if name in options}
+    placement = take_placement(options)
     spec = checked(SearchSpec, options | {"space": read_space(options.get("space") or "default")})
-    placement = checked(Placement, where)
     if not isinstance(graph, Graph):
         graph = load_graph(graph, seed=spec.seed)
         for doubt in graph.report.warnings:  # The caller never sees this graph's report.

@@ -12,7 +12,7 @@ from pasca.embedding.finishing import finish
 from pasca.embedding.recipe import Recipe
 from pasca.errors import InputError, JobFailedError
 from pasca.graph.graph import Graph
-from pasca.graph.limits import available_memory
+from pasca.graph.limits import available_memory, shown_bytes
 from pasca.graph.load import load_graph
 from pasca.validation import checked
 
@@ -28,7 +28,7 @@ def fastrp(graph: Graph | str | PathLike[str], **options: Any) -> Embeddings:
     recipe, graph = checked(Recipe, options), _loaded(graph)
     if (needed := memory_needed(graph, recipe)) > available_memory():
         raise InputError(
-            f"This embedding needs about {needed / 1e9:,.1f} GB of memory: lower --dimension, or "
+            f"This embedding needs about {shown_bytes(needed)} of memory: lower --dimension, or "
             "use pasca fastrp, which works in tiles and leaves the result in a file."
         )
     vectors = embed(graph, recipe)
@@ -45,13 +45,11 @@ def _loaded(graph: Graph | str | PathLike[str]) -> Graph:
 
 def _as_job(graph: Graph | str | PathLike[str], options: dict[str, Any]) -> Embeddings:
     from pasca.jobs.fastrp.spec import EMBEDDINGS_FILE, FastRPResult, FastRPSpec
-    from pasca.local.placement import Placement
+    from pasca.local.placement import take_placement
     from pasca.local.run import Watcher, start_job
 
-    if "server" in options:
-        raise InputError("pasca.fastrp runs on this machine: pasca.Client submits to a server.")
-    where = {name: options.pop(name) for name in Placement.model_fields if name in options}
-    spec, placement = checked(FastRPSpec, options), checked(Placement, where)
+    placement = take_placement(options)
+    spec = checked(FastRPSpec, options)
     job, run = start_job("fastrp", spec, _loaded(graph), placement, Watcher())
     if job.state != "succeeded":
         raise JobFailedError(job.error)

@@ -9,16 +9,22 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from pasca.errors import InputError, JobFailedError
+from pasca.errors import JobFailedError
 from pasca.graph.triples import KnowledgeGraph
 from pasca.graph.triples_options import TriplesOptions
 from pasca.graph.triples_reader import find_triples, read_triples
 from pasca.jobs import JOB_TYPES
 from pasca.jobs.nbfnet.predict import predict_here
-from pasca.jobs.nbfnet.results import Evaluation, Prediction, SearchOutcome, TrainOutcome
+from pasca.jobs.nbfnet.results import (
+    Evaluation,
+    Prediction,
+    Predictions,
+    SearchOutcome,
+    TrainOutcome,
+)
 from pasca.jobs.nbfnet.spec import PredictSpec
 from pasca.linkpred.checkpoint import read_checkpoint
-from pasca.local.placement import Placement
+from pasca.local.placement import Placement, take_placement
 from pasca.validation import checked
 
 __all__ = ["evaluate", "predict", "search", "train"]
@@ -48,7 +54,9 @@ def evaluate(graph: StrPath, **options: Any) -> Evaluation:
 
 
 def predict(graph: StrPath, **options: Any) -> list[Prediction]:
-    """Runs in this process, and starts no other."""
+    """Runs in this process on the CPU, and leaves no run unless an option such as `out` asks."""
+    if options.keys() & Placement.model_fields.keys():
+        return Predictions.model_validate(_run("nbfnet_predict", graph, options)[0]).predictions
     tables = checked(TriplesOptions, _taken(options, TriplesOptions.model_fields))
     spec = checked(PredictSpec, _with_text_paths(options))
     return predict_here(spec, _read(graph, tables), read_checkpoint(spec.checkpoint)).predictions
@@ -57,9 +65,7 @@ def predict(graph: StrPath, **options: Any) -> list[Prediction]:
 def _run(job_type: str, graph: StrPath, options: dict[str, Any]) -> tuple[Any, Path]:
     from pasca.local.run import Watcher, start_job
 
-    if "server" in options:
-        raise InputError("pasca.nbfnet runs on this machine; pasca.Client submits to a server.")
-    placement = checked(Placement, _taken(options, Placement.model_fields))
+    placement = take_placement(options)
     tables = checked(TriplesOptions, _taken(options, TriplesOptions.model_fields))
     spec = checked(JOB_TYPES[job_type], _with_text_paths(options))
     others = {

@@ -1,4 +1,5 @@
 import json
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,11 @@ import pasca
 from pasca.cli.entry import run
 from pasca.cluster.pool import Pool
 from pasca.deliver import embeddings
+from pasca.errors import JobFailedError
+from pasca.jobs import own_memory
+from pasca.jobs.fastrp import run as runner
+from pasca.jobs.fastrp import tiled
+from pasca.server.driver import Driver
 from pasca.server.home import Home
 from tests.deliver.support import save_tables
 from tests.embedding.support import communities, random_tables, weighted
@@ -170,6 +176,11 @@ def larger():
     return weighted(*random_tables(3_000, 12_000))
 
 
+@pytest.fixture
+def nothing_is_small(monkeypatch):
+    monkeypatch.setattr(runner, "SMALL_BYTES", 0)
+
+
 @pytest.mark.parametrize(
     ("options", "pool"),
     [
@@ -178,7 +189,7 @@ def larger():
         ({"dimension": 100, "workers_per_trial": 3}, {"workers": 3}),
     ],
 )
-def test_tiles_on_workers_equal_one_process(larger, tmp_path, options, pool):
+def test_tiles_on_workers_equal_one_process(larger, tmp_path, nothing_is_small, options, pool):
     done = Run(tmp_path / "run", larger, "fastrp", pool, **options)
     assert done.job.state == "succeeded", done.job.error
     assert done.job.result["tiled"]
@@ -201,7 +212,45 @@ def test_tiles_in_redis_and_a_job_that_runs_again_give_the_same(larger, tmp_path
     np.testing.assert_allclose(vectors_in(path), expected.vectors, rtol=0, atol=1e-5)
 
 
-def test_too_little_memory_fails_with_the_remedy(larger, tmp_path):
+def test_too_little_memory_fails_with_the_remedy(larger, tmp_path, nothing_is_small):
     job = Run(tmp_path / "run", larger, "fastrp", {"memory": 200_000}, dimension=4).job
     assert job.state == "failed"
     assert "--worker-memory" in job.error
+
+
+def test_a_small_job_asks_nothing_of_workers_unless_the_server_is_full(
+    larger, tmp_path, monkeypatch
+):
+    with monkeypatch.context() as patch:
+        patch.setattr(Driver, "worker_memory", property(lambda _: pytest.fail("It waited")))
+        assert not Run(tmp_path / "a", larger, "fastrp", dimension=4).job.result["tiled"]
+    monkeypatch.setattr(own_memory, "available_memory", lambda: 100_000)
+    assert Run(tmp_path / "b", larger, "fastrp", dimension=4).job.result["tiled"]
+
+
+def test_a_job_resumed_on_other_workers_keeps_its_rows_and_their_budget(
+    larger, tmp_path, monkeypatch
+):
+    budgets, within = [], tiled.Layout.within
+
+    def noting(memory, *more):
+        budgets.append(memory)
+        return within(memory, *more)
+
+    monkeypatch.setattr(tiled.Layout, "within", noting)
+    with monkeypatch.context() as patch:
+        patch.setattr(runner, "finish", Mock(side_effect=JobFailedError("The disk is full.")))
+        pool = {"workers": 2, "memory": 3_000_000}
+        first = Run(tmp_path / "run", larger, "fastrp", pool, dimension=20, workers_per_trial=2)
+    assert first.job.state == "failed"
+    budgets.clear()
+    with Home(first.folder, own=True) as home:
+        home.ledger.forget_tasks(first.job.id, [first.tasks[-1].key])
+        assert drive(home, first.job.id, workers=4, memory=1_500_000).state == "succeeded"
+        assert [task.key for task in home.ledger.tasks(first.job.id)] == [
+            task.key for task in first.tasks
+        ]
+    assert len(budgets) == 1
+    assert budgets[0] < 1_500_000
+    found = vectors_in(first.job_folder / "embeddings.parquet")
+    np.testing.assert_allclose(found, pasca.fastrp(larger, dimension=20).vectors, atol=1e-5)

@@ -7,7 +7,7 @@ from pasca.jobs.search.run import check
 from pasca.jobs.search.spec import SearchSpec
 from pasca.jobs.training import trial, workspace
 from pasca.jobs.training.goal import Goal
-from pasca.jobs.training.trainer import trial_number
+from pasca.jobs.trial_view import trial_number
 from pasca.local import run as local_run
 from pasca.local.placement import Placement
 from pasca.sgap.architecture import PRESETS, Settings

@@ -7,6 +7,7 @@ import pytest
 
 import pasca
 from pasca.cli.entry import run
+from pasca.errors import InputError
 from tests.in_process import in_process_service
 from tests.linkpred.support import QUICK, write, write_world
 from tests.rest.support import TOKEN, listening
@@ -27,6 +28,7 @@ def command(monkeypatch, capsys, tmp_path, trained):
 def test_predict_answers_without_a_run(command, world_folder, tmp_path):
     query = ["predict", world_folder, "--checkpoint", "model", "--relation", "lives in"]
     found = json.loads(command(*query, "--head", "person 3", "--top", 2, "--json").out)
+    assert "city 3" in command(*query, "--head", "person 3", "--device", "cuda").out
     assert [answer["entity"] for answer in found["predictions"]][:1] == ["city 3"]
     assert len(found["predictions"]) == 2
     shown = command(*query, "--tail", "city 7", "--explain").out
@@ -34,6 +36,13 @@ def test_predict_answers_without_a_run(command, world_folder, tmp_path):
     assert "(known)" in shown
     assert "did you mean 'person 3'" in command(*query, "--head", "Person 3", status=2).err
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
+
+
+@pytest.mark.parametrize("name", ["search", "fastrp", "train", "evaluate", "predict"])
+def test_python_functions_leave_servers_to_the_client(name):
+    function = getattr(pasca, name, None) or getattr(pasca.nbfnet, name)
+    with pytest.raises(InputError, match=r"use pasca\.Client"):
+        function("absent", server="http://127.0.0.1:1")
 
 
 def test_names_reach_the_terminal_as_text(command, tmp_path):

@@ -1,17 +1,19 @@
 import csv
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 
 from pasca.errors import InputError
-from pasca.jobs import JOB_TYPES, check_job, job_runner
+from pasca.jobs import JOB_TYPES, check_job, job_runner, own_memory
 from pasca.jobs.context import StoppedError
 from pasca.jobs.datasets import UnsavedDatasets
-from pasca.jobs.nbfnet import predict
+from pasca.jobs.nbfnet import work
 from pasca.jobs.nbfnet.fitting import fit
 from pasca.linkpred.checkpoint import read_checkpoint
 from pasca.linkpred.design import Design
-from pasca.linkpred.memory import Footprint
+from pasca.linkpred.memory import MemoryEstimate
 from pasca.server.home import Home
 from pasca.server.resuming import requeue
 from pasca.validation import checked
@@ -105,12 +107,46 @@ def test_test_triples_do_not_steer_training(tmp_path, world):
 def test_a_small_budget_splits_batches_and_a_smaller_one_fails_at_once(tmp_path, world):
     options = QUICK | {"epochs": 1, "batches_per_epoch": 2}
     design = Design(layers=2, width=16, aggregation="sum")
-    budget = Footprint.of(design, dataset_of(world).sizes, "training", "cpu", 32).bytes_for(3)
+    budget = MemoryEstimate.of(design, dataset_of(world).sizes, "training", "cpu", 32).bytes_for(3)
     result = result_of(Run(tmp_path / "a", world, "nbfnet_train", {"memory": budget}, **options))
     assert (result["queries_at_once"], result["memory_estimate"]) == (3, budget)
     refused = Run(tmp_path / "b", world, "nbfnet_train", {"memory": budget // 4}, **options)
     assert "of memory, and a worker has" in refused.job.error
     assert not refused.tasks
+
+
+@pytest.mark.parametrize(("share", "free", "budget"), [(0.25, 80, 18), (0.25, 6, 9), (1, 76, 72)])
+def test_a_worker_budgets_only_its_share_of_a_gpu(monkeypatch, share, free, budget):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (free, 80))
+    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda: 4)
+    assert work._budget(SimpleNamespace(device="cuda", gpu_share=share)) == budget
+
+
+ONE_TRIAL = {"trials": 1, "layers": 1, "width": 16, "epochs": 1, "batches_per_epoch": 1}
+
+
+@pytest.mark.parametrize(
+    ("job_type", "splits", "options"),
+    [
+        ("nbfnet_train", ["train", "valid"], QUICK | {"epochs": 0}),
+        ("nbfnet_train", ["train", "valid", "test"], QUICK | {"epochs": 0, "splits": "valid,test"}),
+        ("nbfnet_search", ["train", "valid"], ONE_TRIAL),
+    ],
+)
+def test_triples_that_chose_the_epoch_give_no_test_score(tmp_path, job_type, splits, options):
+    graph = load(write_world(tmp_path / "kg", splits=splits))
+    best = result_of(Run(tmp_path / "run", graph, job_type, **options))["best"]
+    assert best["val_score"] > 0
+    assert best["test_score"] is None
+
+
+def test_a_search_that_could_not_score_its_inference_graph_runs_no_trial(tmp_path, world):
+    chain = "".join(f"{n}\tknows\t{n + 1}\n" for n in range(20_000))
+    large = load(write(tmp_path / "kg", train_tsv=chain, test_tsv="0\tknows\t2\n"))
+    others = {"inference_graph": large}
+    run = Run(tmp_path / "run", world, "nbfnet_search", {"memory": 5 * 10**6}, others, **ONE_TRIAL)
+    assert "of memory, and a worker has 5.0 MB" in run.job.error
+    assert not run.tasks
 
 
 def test_a_query_needs_a_worker_only_if_the_server_lacks_memory(
@@ -123,7 +159,7 @@ def test_a_query_needs_a_worker_only_if_the_server_lacks_memory(
         "explain": True,
     }
     here = Run(tmp_path / "a", world, "nbfnet_predict", {"workers": 0}, **query)
-    monkeypatch.setattr(predict, "available_memory", lambda: 0)
+    monkeypatch.setattr(own_memory, "available_memory", lambda: 0)
     there = Run(tmp_path / "b", world, "nbfnet_predict", **query)
     assert (len(here.tasks), len(there.tasks)) == (0, 1)
     assert result_of(here)["predictions"][0]["entity"] == "city 3"

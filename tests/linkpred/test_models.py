@@ -12,7 +12,7 @@ from pasca.linkpred import models
 from pasca.linkpred.design import Design
 from pasca.linkpred.evaluation import evaluate
 from pasca.linkpred.facts import Facts
-from pasca.linkpred.memory import Footprint, Sizes
+from pasca.linkpred.memory import MemoryEstimate, Sizes
 from pasca.linkpred.metrics import metrics_of
 from pasca.linkpred.models import View, new_model, restored_model, weight_shapes
 from tests.linkpred.support import dataset_of, load
@@ -121,10 +121,22 @@ def test_the_published_ultra_gives_its_published_mrr(shared_data, ultra, name, r
 
 def test_a_budget_decides_how_many_queries_run_at_once():
     prime_kg = Sizes(entities=129_375, relations=30, triples=8_100_000)
-    footprint = Footprint.of(Design(), prime_kg, "training", "cuda", negatives=32)
+    footprint = MemoryEstimate.of(Design(), prime_kg, "training", "cuda", negatives=32)
     assert footprint.piece(footprint.bytes_for(3)) == 3
     assert footprint.piece(footprint.bytes_for(3) - 1) == 2
     with pytest.raises(InputError, match=r"needs about .* GB of memory, and a worker has 1\.0 GB"):
         footprint.piece(10**9)
     with pytest.raises(InputError, match="past the limit of 1 GiB"):
-        Footprint.of(Design(width=512), Sizes(100, 100, 1000), "training", "cpu")
+        MemoryEstimate.of(Design(width=512), Sizes(100, 100, 1000), "training", "cpu")
+
+
+def test_ultra_is_charged_only_for_relations_that_can_meet():
+    triples = np.random.default_rng(0).integers([5000, 3000, 5000], size=(10_000, 3))
+    sizes = Sizes(5000, 3000, len(triples), triples)
+    kinds_of = [set() for _ in range(5000)]
+    for head, relation, tail in triples.tolist():
+        kinds_of[head].add(relation)
+        kinds_of[tail].add(relation + 3000)
+    meetings = {(one, other) for kinds in kinds_of for one in kinds for other in kinds}
+    assert 4 * len(meetings) <= sizes.relation_edges < 8 * len(meetings)
+    assert MemoryEstimate.of(Design(model="ultra"), sizes, "inference", "cpu").bytes_for(1) < 10**8

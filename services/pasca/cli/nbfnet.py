@@ -127,7 +127,7 @@ def predict(
     """List the likeliest tails of a head, or heads of a tail."""
     spec, placement = checked(PredictSpec, options), checked(Placement, where)
     show = partial(nbfnet_display.print_predictions, as_json=as_json)
-    if placement.server or placement.out or placement.ray or spec.device == "cuda":
+    if placement.server or placement.out or placement.ray:
         _launch(
             "nbfnet_predict", graph, options, reading, where, False,
             lambda job, _: show(Predictions.model_validate(job.result)),

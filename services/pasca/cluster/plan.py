@@ -24,6 +24,7 @@ class Slot(BaseModel):
     node: str  # Its IP address.
     device: Device = "cpu"
     threads: int = 1
+    gpu_share: float = 0
     # Bytes that a task may hold, beyond what the idle worker does.
     memory: int
 

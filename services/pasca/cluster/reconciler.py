@@ -94,6 +94,7 @@ class Reconciler:
             node=address,
             device=layout.device,
             threads=layout.threads,
+            gpu_share=layout.gpu_share,
             memory=layout.memory,
         )
         actor = _Actor.options(

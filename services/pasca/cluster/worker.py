@@ -35,7 +35,7 @@ class Worker:
 
     def __init__(self, slot: Slot, plan: PoolPlan, sharing: Sharing) -> None:
         self.device: str = slot.device
-        self.memory = slot.memory
+        self.memory, self.gpu_share = slot.memory, slot.gpu_share
         self.memo: dict[str, Any] = {}
         # Once set, the worker hands back its lease and takes no other.
         self.leaving = threading.Event()

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import psutil
+from pydantic import ByteSize
 
 from pasca.errors import InputError
 
@@ -32,10 +33,11 @@ def require_memory(needed: float, what: str) -> None:
     """Refuse work that cannot fit, before it starts. Small amounts are not worth a look."""
     if needed > 2**20 and needed > (available := available_memory()):
         raise InputError(
-            f"Importing {what} needs about {_size(needed)} of memory, and {_size(available)} is "
-            "available: use fewer rows or columns, or a larger machine."
+            f"Importing {what} needs about {shown_bytes(needed)} of memory, and "
+            f"{shown_bytes(available)} is available: use fewer rows or columns, or a larger "
+            "machine."
         )
 
 
-def _size(count: float) -> str:
-    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.1f} MB"
+def shown_bytes(count: float) -> str:
+    return ByteSize(int(count)).human_readable(decimal=True, separator=" ")

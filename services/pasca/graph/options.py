@@ -2,15 +2,26 @@
 
 import codecs
 from collections.abc import Mapping
-from typing import Literal, Self, get_args
+from typing import Annotated, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
 from pasca.validation import checked
 
 ColumnType = Literal["number", "boolean", "category", "date", "vector", "tokens"]
 COLUMN_TYPES: tuple[ColumnType, ...] = get_args(ColumnType)
 TABLES = ("nodes", "edges", "labels", "features")
+
+
+def _text_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+        return codecs.lookup(name).name
+    except LookupError:
+        raise ValueError(f"{name!r} is not a text encoding such as utf-8 or cp1252") from None
+
+
+TextEncoding = Annotated[str, AfterValidator(_text_encoding)]
 
 
 class GraphFiles(BaseModel):
@@ -62,7 +73,7 @@ class ImportOptions(BaseModel):
     unlabelled_as: str | None = Field(
         default=None, description="Give this class to every node that has no label."
     )
-    encoding: str = Field(default="utf-8", description="The encoding of text files.")
+    encoding: TextEncoding = Field(default="utf-8", description="The encoding of text files.")
     decimal: Literal[".", ","] | None = Field(
         default=None, description="The decimal mark, where numbers hold commas."
     )
@@ -133,12 +144,3 @@ class ImportOptions(BaseModel):
         if name is not None and not name.strip():
             raise ValueError("a class needs a name")
         return name
-
-    @field_validator("encoding")
-    @classmethod
-    def _text_encoding(cls, name: str) -> str:
-        try:
-            "".encode(name)
-            return codecs.lookup(name).name
-        except LookupError:
-            raise ValueError(f"{name!r} is not a text encoding such as utf-8 or cp1252") from None

@@ -5,7 +5,7 @@ from typing import Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from pasca.graph.options import ImportOptions
+from pasca.graph.options import TextEncoding
 from pasca.validation import checked
 
 Split = Literal["train", "valid", "test"]
@@ -19,7 +19,7 @@ class TriplesOptions(BaseModel):
         default=None,
         description="The columns of head, relation and tail, by name or by position from 1.",
     )
-    encoding: str = Field(default="utf-8", description="The encoding of text files.")
+    encoding: TextEncoding = Field(default="utf-8", description="The encoding of text files.")
     skip_rows: int = Field(
         default=0, ge=0, le=1000, description="Lines to skip in text files without a header."
     )
@@ -36,11 +36,3 @@ class TriplesOptions(BaseModel):
         if isinstance(names, list | tuple) and not len(names) == len({*map(str, names)}) == 3:
             raise ValueError("it should be three different columns, such as drug,effect,disease")
         return names
-
-    @field_validator("encoding")
-    @classmethod
-    def _text_encoding(cls, name: str) -> str:
-        try:
-            return ImportOptions(encoding=name).encoding
-        except ValueError:
-            raise ValueError("it should be a text encoding such as utf-8 or cp1252") from None

@@ -162,6 +162,8 @@ class TaskContext(Protocol):
     device: str
     # Bytes that a task may hold, beyond what the idle worker does.
     memory: int
+    # The part of its GPU that is this worker's, or 0 if it has none.
+    gpu_share: float
     # For what a worker keeps between tasks.
     memo: dict[str, Any]
 

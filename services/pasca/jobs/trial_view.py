@@ -13,6 +13,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pasca.jobs.context import Task
+
 Choice = str | float | bool
 
 
@@ -50,3 +52,8 @@ class TrialView:
 def model_id(job_id: str, task_key: str, position: int = 0) -> str:
     """The `id` that a model's document must have."""
     return f"{job_id}-{task_key}-m{position}"
+
+
+def trial_number(task: Task) -> int | None:
+    """Trials have the keys t1, t2 and so on."""
+    return int(task.key[1:]) if task.key[0] == "t" and task.key[1:].isdigit() else None

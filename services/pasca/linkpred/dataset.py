@@ -41,8 +41,9 @@ class Dataset:
         self.splits = {split: np.array(triples) for split, triples in splits.items()}
         for triples in self.splits.values():
             triples[:, 1] = self.relation_places[triples[:, 1]]
-        self.sizes = Sizes(entities, len(vocabulary or relations), len(splits["train"]))
-        self.facts = Facts(self.splits["train"], entities, self.sizes.relations, device)
+        train = self.splits["train"]
+        self.sizes = Sizes(entities, len(vocabulary or relations), len(train), train)
+        self.facts = Facts(train, entities, self.sizes.relations, device)
 
     def triples(self, splits: Sequence[Split]) -> np.ndarray:
         return np.concatenate([self.splits[split] for split in splits])

@@ -1,15 +1,19 @@
 """How much memory a link predictor needs, and so how many queries it may hold at once."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, Self
 
+import numpy as np
+import scipy.sparse as sp
 import torch
-from pydantic import ByteSize
 
 from pasca.errors import InputError
+from pasca.graph.limits import shown_bytes
 from pasca.linkpred.checkpoint import MAX_CHECKPOINT_BYTES
 from pasca.linkpred.design import Design
+from pasca.linkpred.facts import both_ways
 from pasca.linkpred.models import weight_shapes
 from pasca_kernels.layer import is_fused
 
@@ -33,10 +37,23 @@ class Sizes:
     entities: int
     relations: int
     triples: int
+    # The triples themselves, where they are at hand.
+    train: np.ndarray | None = field(default=None, compare=False, repr=False)
+
+    @cached_property
+    def relation_edges(self) -> int:
+        """At most, in ULTRA's graph of relations: the kinds at one entity meet in four ways."""
+        kinds = 2 * self.relations
+        if self.train is None:
+            return 4 * kinds**2
+        entity, kind, _ = both_ways(self.train, self.relations).T
+        present = sp.csr_array((np.ones(len(kind), bool), (entity, kind)), (self.entities, kinds))
+        distinct = np.diff(present.indptr).astype(np.int64)
+        return 4 * min(kinds**2, int(distinct @ distinct))
 
 
 @dataclass(frozen=True)
-class Footprint:
+class MemoryEstimate:
     """In bytes, beyond what the process holds when idle."""
 
     fixed: int
@@ -57,7 +74,7 @@ class Footprint:
             )
         edges, is_ultra = 2 * sizes.triples, design.model == "ultra"
         if is_ultra:
-            edges += 4 * kinds**2
+            edges += sizes.relation_edges
         # Tensors with a row for each node, and with a row for each kind of edge.
         layers = 1 if purpose == "inference" else design.layers
         is_lean = is_fused(torch.device(device), design.width)
@@ -80,12 +97,8 @@ class Footprint:
         """How many queries to hold at once."""
         if self.bytes_for(1) > budget:
             raise InputError(
-                f"One query of this model on this graph needs about {_size(self.bytes_for(1))} of "
-                f"memory, and a worker has {_size(budget)}: use a smaller --width, fewer --layers "
-                "or fewer workers."
+                "One query of this model on this graph needs about "
+                f"{shown_bytes(self.bytes_for(1))} of memory, and a worker has "
+                f"{shown_bytes(budget)}: use a smaller --width, fewer --layers or fewer workers."
             )
         return min((budget - self.fixed) // self.per_query, self.useful_piece)
-
-
-def _size(count: int) -> str:
-    return ByteSize(count).human_readable(decimal=True, separator=" ")

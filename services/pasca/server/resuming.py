@@ -2,7 +2,7 @@
 
 from pasca.errors import InputError
 from pasca.jobs import JOB_TYPES
-from pasca.jobs.training.trainer import trial_number
+from pasca.jobs.trial_view import trial_number
 from pasca.server.ledger import Ledger
 from pasca.validation import checked
 

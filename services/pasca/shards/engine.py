@@ -13,10 +13,11 @@ from typing import Self
 import numpy as np
 import scipy.sparse as sp
 
+from pasca.graph.limits import shown_bytes
 from pasca.sgap.operators import SparseMatrix
 from pasca.sgap.records import Traffic
 from pasca.shards.exchange import Exchange
-from pasca.shards.layout import Layout, shown_bytes
+from pasca.shards.layout import Layout
 from pasca.shards.tiles import (
     ALL,
     Derived,

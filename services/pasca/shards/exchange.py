@@ -9,8 +9,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from pasca.graph.limits import shown_bytes
 from pasca.sgap.records import Traffic
-from pasca.shards.layout import NoRoomError, shown_bytes
+from pasca.shards.layout import NoRoomError
 from pasca.store import MessageStore
 
 Item = TypeVar("Item")

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from pydantic import ByteSize
 
 from pasca.errors import PascaError
+from pasca.graph.limits import shown_bytes
 from pasca.sgap.footprint import ENTRY_BYTES, NODE_BYTES
 from pasca_kernels.panels import MAX_PANEL
 
@@ -28,10 +28,6 @@ class NoRoomError(PascaError):
 
 def least_memory(nodes: int) -> int:
     return 2 * NODE_BYTES * nodes
-
-
-def shown_bytes(count: float) -> str:
-    return ByteSize(int(count)).human_readable(decimal=True, separator=" ")
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Embedding a graph: in the job's own code if it fits a worker's memory, and else in tiles."""
+"""Embedding a graph: in the job's own code if there is room for that, and else in tiles."""
 
 import json
 import time
@@ -19,6 +19,7 @@ from pasca.jobs.fastrp.spec import (
     FastRPResult,
     FastRPSpec,
 )
+from pasca.jobs.own_memory import SMALL_BYTES, fits_server
 
 
 def check(spec: FastRPSpec, dataset: str, datasets: Datasets) -> None:
@@ -31,7 +32,7 @@ def run(spec: FastRPSpec, job: JobContext) -> FastRPResult:
     tiled = (
         bool(job.tasks)
         or spec.workers_per_trial > 1
-        or memory_needed(graph, recipe) > job.worker_memory
+        or not _fits_here(memory_needed(graph, recipe), job)
     )
     if tiled:
         from pasca.jobs.fastrp.tiled import embed_on_workers
@@ -59,6 +60,11 @@ def run(spec: FastRPSpec, job: JobContext) -> FastRPResult:
         warnings=warnings,
         files=files,
     )
+
+
+def _fits_here(needed: int, job: JobContext) -> bool:
+    """On a cluster, asking for the workers' budget waits for a worker, so a small job does not."""
+    return fits_server(needed) and (needed <= SMALL_BYTES or needed <= job.worker_memory)
 
 
 def _write(spec: FastRPSpec, job: JobContext, graph: Graph, vectors: np.ndarray) -> list[str]:

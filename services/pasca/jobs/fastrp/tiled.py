@@ -40,7 +40,7 @@ class EmbedTask(BaseModel):
 
 def embed_on_workers(job: JobContext, recipe: Recipe, nodes: int, workers: int) -> np.ndarray:
     """Like `embed`, but the result is a mapped file, which is gone when it is no longer used."""
-    memory = job.worker_memory
+    memory, workers = _plan(job, workers)
     parts = max(workers, math.ceil(4 * nodes * recipe.dimension / (_RESULT_SHARE * memory)))
     bounds = np.unique(np.linspace(0, nodes, parts + 1).round().astype(int)).tolist()
     # A job that is killed just as it ends may have dropped its tasks' rows, and needs new keys.
@@ -61,6 +61,19 @@ def embed_on_workers(job: JobContext, recipe: Recipe, nodes: int, workers: int) 
     return np.asarray(vectors)
 
 
+def _plan(job: JobContext, workers: int) -> tuple[int, int]:
+    """The memory and the workers that set the tasks' keys. A resumed job keeps its earlier ones."""
+    if not job.tasks:
+        return job.worker_memory, workers
+    done = [task for task in job.tasks.values() if task.state == "succeeded"]
+    earlier = EmbedTask.model_validate([*job.tasks.values(), *done][-1].spec)
+    if done or job.worker_memory <= earlier.memory:
+        return earlier.memory, earlier.workers
+    # No rows are lost, and too little memory may be what stopped the job.
+    job.withdraw(list(job.tasks))
+    return job.worker_memory, earlier.workers
+
+
 def embed_rows(spec: Mapping[str, Any], context: TaskContext) -> Mapping[str, Any]:
     task = EmbedTask.model_validate(spec)
     recipe, width = task.recipe, task.recipe.dimension
@@ -77,7 +90,8 @@ def embed_rows(spec: Mapping[str, Any], context: TaskContext) -> Mapping[str, An
         start_of(rows).fill(tile, columns.start)
         return tile
 
-    left = int(task.memory * (1 - 2 * _RESULT_SHARE))
+    # This worker may have less than those that the job was planned for.
+    left = max(0, min(task.memory, context.memory) - int(2 * _RESULT_SHARE * task.memory))
     layout = Layout.within(left, graph.indptr, width, task.workers)
     digest = hashlib.sha256(recipe.model_dump_json().encode()).hexdigest()[:16]
     total = np.zeros((task.end - task.first, width), np.float32)

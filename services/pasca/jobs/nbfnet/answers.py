@@ -12,14 +12,14 @@ from pasca.linkpred.dataset import Dataset
 from pasca.linkpred.design import Design
 from pasca.linkpred.evaluation import finite_scores
 from pasca.linkpred.explanation import Explainer
-from pasca.linkpred.memory import Footprint, Sizes
+from pasca.linkpred.memory import MemoryEstimate, Sizes
 from pasca.linkpred.models import View, restored_model
 
 _PATHS = 3
 
 
-def footprint_of(query: Query, design: Design, sizes: Sizes, device: str = "cpu") -> Footprint:
-    return Footprint.of(design, sizes, "explanation" if query.explain else "inference", device)
+def footprint_of(query: Query, design: Design, sizes: Sizes, device: str = "cpu") -> MemoryEstimate:
+    return MemoryEstimate.of(design, sizes, "explanation" if query.explain else "inference", device)
 
 
 def answer(

@@ -14,13 +14,13 @@ from pasca.jobs.nbfnet.results import Explanation, Fact, Prediction, Predictions
 from pasca.jobs.nbfnet.scoring import sizes_of
 from pasca.jobs.nbfnet.spec import PredictSpec
 from pasca.jobs.nbfnet.tasks import PredictResult, PredictTask, Query
+from pasca.jobs.own_memory import fits_server
 from pasca.jobs.waiting import gather_all
 from pasca.linkpred.checkpoint import Checkpoint
 from pasca.linkpred.dataset import Dataset
 from pasca.linkpred.names import find_name
 
-# A server answers by itself, one query at a time, within this share of its free memory.
-_OWN_SHARE = 0.25
+# A server answers one query at a time.
 _answering = threading.Lock()
 
 
@@ -36,7 +36,7 @@ def run(spec: PredictSpec, job: JobContext) -> Predictions:
     footprint = footprint_of(query, checkpoint.design, sizes_of(graph, checkpoint.relations))
     job.publish(progress)
     with _answering:
-        if footprint.bytes_for(1) <= _OWN_SHARE * available_memory():
+        if fits_server(footprint.bytes_for(1)):
             return predict_here(spec, graph, checkpoint, lambda: job.publish(progress))
     task = PredictTask(dataset=job.dataset, checkpoint=spec.checkpoint, query=query)
     job.submit("predict", "nbfnet_predict", task)

@@ -16,7 +16,9 @@ class LinkModel(BaseModel):
     id: str
     val_score: float = Field(description="MRR on the validation sample.")
     val_standard_error: float
-    test_score: float | None = Field(None, description="MRR on the splits that the job scored.")
+    test_score: float | None = Field(
+        None, description="MRR on the splits that the job scored, unless they chose the epoch."
+    )
     latency_ms: float = Field(description="For one query, against every entity.")
     parameters: int
     train_time: float

@@ -23,7 +23,8 @@ _MOST_PARTS = 500
 def sizes_of(graph: KnowledgeGraph, vocabulary: Sequence[str]) -> Sizes:
     """Raises InputError if the graph has relations that the model does not."""
     relation_places(graph.relations, vocabulary)
-    return Sizes(len(graph.entities), len(vocabulary or graph.relations), graph.report.train)
+    train = graph.splits["train"]
+    return Sizes(len(graph.entities), len(vocabulary or graph.relations), len(train), train)
 
 
 class Scoring:
@@ -42,6 +43,9 @@ class Scoring:
         if absent or (spec.inference_graph and not present):
             which = "The inference graph" if spec.inference_graph else "The graph"
             raise InputError(f"{which} has no {' or '.join(absent or usual)} triples to score.")
+        self.is_other_graph = self._dataset != dataset
+        # The validation triples chose the epoch, so a score that counts them is no test score.
+        self.is_test = self.is_other_graph or self.splits == ["test"]
         triples = sum(len(graph.splits[split]) for split in self.splits)
         short_parts = min(-(-triples // _TRIPLES_PER_PART), _MOST_PARTS)
         self._parts = min(max(short_parts, spec.workers_per_trial), triples)

@@ -18,12 +18,13 @@ from pasca.jobs.nbfnet.trials import (
     measures_of,
     model_of,
     require_trainable,
-    trial_number,
     trial_of,
     vocabulary_of,
 )
+from pasca.jobs.trial_view import trial_number
 from pasca.jobs.waiting import seconds_left
 from pasca.linkpred.design import Design
+from pasca.linkpred.memory import MemoryEstimate
 from pasca.sgap.latency import one_thread
 from pasca.suggest.pareto import pareto_mask
 from pasca.suggest.space import Categorical, Field, Ordinal, Point, Space
@@ -51,6 +52,9 @@ def check(spec: SearchSpec, dataset: str, datasets: Datasets) -> Scoring:
 
 def run(spec: SearchSpec, job: JobContext) -> SearchOutcome:
     scoring = check(spec, job.dataset, job.datasets)
+    if spec.device == "cpu" and scoring.is_other_graph:  # Before the trials, and not after.
+        for design in _largest(spec):
+            MemoryEstimate.of(design, scoring.sizes, "inference", "cpu").piece(job.worker_memory)
     trials = _run_trials(spec, job)
     trained = [task for task in trials if task.result]
     if not trained:
@@ -65,7 +69,7 @@ def run(spec: SearchSpec, job: JobContext) -> SearchOutcome:
     deliver_checkpoint(job, keys[0], BEST_CHECKPOINT)
     for key, model in zip(keys, front, strict=True):
         model.checkpoint = deliver_checkpoint(job, key, f"{key}.safetensors")
-    if scoring.splits:
+    if scoring.is_test:
         for model, scores in zip(front, scoring.of_trainings(job, keys), strict=True):
             model.test_score = scores.mrr
     # A trial that is off the front stays off it, however many follow.
@@ -178,6 +182,14 @@ def _cheapest(spec: SearchSpec) -> Point:
     usual: Point = {"layers": 1, "width": 2, "message": "distmult", "aggregation": "sum"}
     offered = {name: getattr(spec, name) for name in SEARCHED}
     return {name: usual[name] if usual[name] in at else at[0] for name, at in offered.items()}
+
+
+def _largest(spec: SearchSpec) -> list[Design]:
+    """One for each width, since a narrower layer that is not one kernel can hold more."""
+    deepest = _cheapest(spec) | {"layers": max(spec.layers)}
+    if "pna" in spec.aggregation:
+        deepest["aggregation"] = "pna"
+    return [_design(spec, deepest | {"width": width}) for width in spec.width]
 
 
 def _design(spec: SearchSpec, point: Point) -> Design:

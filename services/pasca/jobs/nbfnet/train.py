@@ -17,7 +17,7 @@ from pasca.jobs.nbfnet.trials import (
 )
 from pasca.jobs.waiting import gather_all
 from pasca.linkpred.design import Design
-from pasca.linkpred.memory import Footprint, Sizes
+from pasca.linkpred.memory import MemoryEstimate, Sizes
 from pasca.validation import checked
 
 __all__ = ["check", "measures_of", "run", "trial_of"]
@@ -45,8 +45,8 @@ def check(spec: TrainSpec, dataset: str, datasets: Datasets) -> tuple[Design, Si
 def run(spec: TrainSpec, job: JobContext) -> TrainOutcome:
     design, sizes, scoring = check(spec, job.dataset, job.datasets)
     if spec.device == "cpu":  # Before hours of training, and not after.
-        Footprint.of(design, sizes, "training", "cpu", spec.negatives).piece(job.worker_memory)
-        Footprint.of(design, scoring.sizes, "inference", "cpu").piece(job.worker_memory)
+        MemoryEstimate.of(design, sizes, "training", "cpu", spec.negatives).piece(job.worker_memory)
+        MemoryEstimate.of(design, scoring.sizes, "inference", "cpu").piece(job.worker_memory)
     training = TrainTask(
         dataset=job.dataset,
         design=design,
@@ -60,7 +60,7 @@ def run(spec: TrainSpec, job: JobContext) -> TrainOutcome:
     model.checkpoint = deliver_checkpoint(job, _KEY, BEST_CHECKPOINT)
     if scoring.splits:
         (scores,) = scoring.of_trainings(job, [_KEY])
-        model.test_score = scores.mrr
+        model.test_score = scores.mrr if scoring.is_test else None
     else:
         scores = Evaluation(**dict(result.validation), splits=["held_out"], inductive=False)
     facts = {"device", "curve", "memory_estimate", "queries_at_once", "staleness"}

@@ -1,6 +1,5 @@
 """Trainings as tasks t1, t2 and so on, and the models that come of them."""
 
-import re
 import shutil
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,7 +9,7 @@ from pasca.graph.triples import KnowledgeGraph
 from pasca.jobs.context import JobContext, Task
 from pasca.jobs.nbfnet.results import LinkModel
 from pasca.jobs.nbfnet.tasks import TrainResult, TrainTask
-from pasca.jobs.trial_view import Measure, TrialView, model_id
+from pasca.jobs.trial_view import Measure, TrialView, model_id, trial_number
 from pasca.linkpred.design import ModelName, Settings
 
 SEARCHED = ("layers", "width", "message", "aggregation")
@@ -31,10 +30,6 @@ def require_trainable(graph: KnowledgeGraph, settings: Settings) -> None:
             f"A batch's own triples are hidden from it, so with {triples:,} in the graph "
             f"--batch-size can be at most {triples // 2:,}."
         )
-
-
-def trial_number(task: Task) -> int | None:
-    return int(task.key[1:]) if re.fullmatch(r"t\d+", task.key) else None
 
 
 def model_of(job_id: str, task: Task) -> LinkModel:

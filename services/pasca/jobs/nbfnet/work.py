@@ -15,7 +15,7 @@ from pasca.jobs.nbfnet.tasks import EvaluateTask, PredictTask, TrainResult, Trai
 from pasca.linkpred import evaluation
 from pasca.linkpred.checkpoint import Checkpoint
 from pasca.linkpred.dataset import Dataset
-from pasca.linkpred.memory import Footprint
+from pasca.linkpred.memory import MemoryEstimate
 from pasca.linkpred.metrics import Metrics, metrics_of
 from pasca.linkpred.models import View, new_model, restored_model
 from pasca.linkpred.training import Training
@@ -35,7 +35,9 @@ def train(spec: Document, context: TaskContext) -> Document:
         vocabulary = () if design.model == "ultra" else tuple(own)
         model = new_model(design, len(vocabulary), task.seed)
     data = _dataset(task.dataset, vocabulary, context)
-    footprint = Footprint.of(design, data.sizes, "training", context.device, settings.negatives)
+    footprint = MemoryEstimate.of(
+        design, data.sizes, "training", context.device, settings.negatives
+    )
     piece = footprint.piece(_budget(context))
     facts, validation, true = data.for_training
     # Every trial of a search is scored on the same sample.
@@ -82,7 +84,7 @@ def evaluate(spec: Document, context: TaskContext) -> Document:
     else:
         checkpoint = Checkpoint.from_bytes(context.download(str(task.trained_by)))
     data = _dataset(task.dataset, checkpoint.relations, context)
-    footprint = Footprint.of(checkpoint.design, data.sizes, "inference", context.device)
+    footprint = MemoryEstimate.of(checkpoint.design, data.sizes, "inference", context.device)
     triples = data.triples(task.splits)
     # Parts are cut between relations where they can be, since those share no work.
     parts = np.array_split(triples[np.argsort(triples[:, 1], kind="stable")], task.parts)
@@ -102,9 +104,9 @@ def predict(spec: Document, context: TaskContext) -> Document:
 def _budget(context: TaskContext) -> int:
     if context.device == "cpu":
         return context.memory
-    free, _ = torch.cuda.mem_get_info()
+    free, total = torch.cuda.mem_get_info()
     # What torch has set aside is this worker's to use, and a tenth is left for fragments.
-    return int(0.9 * (free + torch.cuda.memory_reserved()))
+    return int(0.9 * min(free + torch.cuda.memory_reserved(), total * (context.gpu_share or 1)))
 
 
 def _stored_checkpoint(dataset: str, context: TaskContext) -> Checkpoint:

@@ -9,7 +9,8 @@ from pasca.deliver.tables import write_table
 from pasca.jobs.context import JobRecord, Task
 from pasca.jobs.search.selection import ranked
 from pasca.jobs.training.export import bundle_of
-from pasca.jobs.training.trainer import models_of, timings_of, trial_number, with_timings
+from pasca.jobs.training.trainer import models_of, timings_of, with_timings
+from pasca.jobs.trial_view import trial_number
 from pasca.sgap.architecture import Design
 from pasca.sgap.records import ModelRecord, SearchOutcome
 

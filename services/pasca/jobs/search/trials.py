@@ -11,7 +11,8 @@ from pasca.errors import JobFailedError
 from pasca.jobs.context import Progress, Task
 from pasca.jobs.search.selection import contenders, within
 from pasca.jobs.search.spec import SearchSpec
-from pasca.jobs.training.trainer import Trainer, models_of, trial_number
+from pasca.jobs.training.trainer import Trainer, models_of
+from pasca.jobs.trial_view import trial_number
 from pasca.jobs.waiting import seconds_left
 from pasca.sgap.architecture import Design, Post
 from pasca.sgap.cost import Shape, forward_cost, parameter_count, post_cost

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pasca.graph.limits import shown_bytes
 from pasca.jobs.context import TaskContext
 from pasca.jobs.datasets import store_prefix
 from pasca.jobs.training.tasks import Sharding
@@ -23,7 +24,7 @@ from pasca.sgap.records import Traffic
 from pasca.sgap.training import Examples
 from pasca.shards import GraphRows, Layout, Matrix, NoRoomError, Shards
 from pasca.shards.inputs import Inputs
-from pasca.shards.layout import least_memory, shown_bytes
+from pasca.shards.layout import least_memory
 from pasca.shards.sample import Sample
 
 # A larger sample would only take longer to time.

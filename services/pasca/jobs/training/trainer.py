@@ -51,10 +51,6 @@ def models_of(job_id: str, task: Task) -> list[ModelRecord]:
     ]
 
 
-def trial_number(task: Task) -> int | None:
-    return int(task.key[1:]) if task.key[0] == "t" and task.key[1:].isdigit() else None
-
-
 def task_key(model_id: str) -> str:
     """The key of the task that trained a model, under which its weights are kept."""
     return model_id.split("-", 1)[1].rsplit("-", 1)[0]

@@ -8,6 +8,7 @@ from typing import Any
 
 import safetensors.torch
 
+from pasca.graph.limits import shown_bytes
 from pasca.jobs.context import TaskContext
 from pasca.jobs.training.fitting import fit_network
 from pasca.jobs.training.scoring import score
@@ -26,7 +27,7 @@ from pasca.sgap.architecture import Design
 from pasca.sgap.cost import parameter_count
 from pasca.sgap.metrics import Scorer
 from pasca.sgap.network import Network
-from pasca.shards.layout import NoRoomError, shown_bytes
+from pasca.shards.layout import NoRoomError
 
 Document = Mapping[str, Any]
 Space = Workspace | ShardedSpace

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from pasca.jobs.context import Task
-from pasca.jobs.training.trainer import models_of, timings_of, trial_number
-from pasca.jobs.trial_view import Measure, TrialView
+from pasca.jobs.training.trainer import models_of, timings_of
+from pasca.jobs.trial_view import Measure, TrialView, trial_number
 
 _FINAL_SEED = "final-s"
 # Cost leads the expenses because it breaks ties in a search: it repeats exactly.

@@ -1,0 +1,12 @@
+"""How much a job may compute in the server's own process, with no worker."""
+
+from pasca.graph.limits import available_memory
+
+# Work this small is over before a worker could start.
+SMALL_BYTES = 256 * 10**6
+_SHARE = 0.25
+
+
+def fits_server(needed: int) -> bool:
+    free = available_memory()
+    return needed <= max(_SHARE * free, min(SMALL_BYTES, free))
