@@ -13,7 +13,7 @@ from pasca.server.rest.dependencies import JobId, TheService
 from pasca.server.rest.views.index import TrialIndex
 from pasca.server.service import Service
 
-# The largest search, of 10,000 trials, takes about 40 MB.
+# The largest search has 610,000 models, whose values take 24 MB.
 _MOST_INDEXES = 16
 
 

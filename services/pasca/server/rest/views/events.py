@@ -13,7 +13,8 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pasca.errors import NotFoundError
 from pasca.server.rest.dependencies import TheService
 from pasca.server.rest.problems import problems
-from pasca.server.rest.views.dependencies import TheJob, Watched, watch
+from pasca.server.rest.views.dependencies import TheJob, Watched
+from pasca.server.rest.views.index import TrialIndex
 from pasca.server.rest.views.seen import Seen, SeenText
 from pasca.server.rest.views.trials import trial_document
 from pasca.server.service import Service
@@ -54,12 +55,14 @@ async def stream_events(
         await anyio.sleep(_TICK_SECONDS)
         try:
             tick = time.monotonic() // _TICK_SECONDS
-            watched = await run_in_threadpool(_watch_once_a_tick, service, job.id, tick)
+            watched = await run_in_threadpool(_look_once_a_tick, service, index, tick)
         except NotFoundError:
             return
 
 
 @lru_cache(16)
-def _watch_once_a_tick(service: Service, job_id: str, tick: float) -> Watched:
-    """All of a job's clients share one look at the ledger."""
-    return watch(service, job_id)
+def _look_once_a_tick(service: Service, index: TrialIndex, tick: float) -> Watched:
+    """A job's clients share one look. They keep their index, however many jobs are watched."""
+    job = service.job(index.job_id)
+    index.refresh()
+    return Watched(job, index)

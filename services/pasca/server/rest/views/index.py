@@ -87,6 +87,15 @@ class TrialIndex:
         self._lock = threading.Lock()
         self._clear()
 
+    def _clear(self) -> None:
+        self.trials: Mapping[int, IndexedTrial] = {}  # By rising number.
+        self._front: list[tuple[IndexedTrial, int]] = []
+        self._documents: dict[str, dict[str, Any]] = {}
+        self._timings: dict[str, float] = {}
+        self._newest = 0
+        self._unended: list[int] = []
+        self._failed: set[int] = set()
+
     def refresh(self) -> None:
         if not self.measures:
             return
@@ -120,15 +129,6 @@ class TrialIndex:
     def retimed(self, model: dict[str, Any]) -> dict[str, Any]:
         exact = self._timings.get(model["id"])
         return model if exact is None else model | {LATENCY: exact}
-
-    def _clear(self) -> None:
-        self.trials: Mapping[int, IndexedTrial] = {}  # By rising number.
-        self._front: list[tuple[IndexedTrial, int]] = []
-        self._documents: dict[str, dict[str, Any]] = {}
-        self._timings: dict[str, float] = {}
-        self._newest = 0
-        self._unended: list[int] = []
-        self._failed: set[int] = set()
 
     def _read(self, rows: Iterable[Row]) -> None:
         newest, unended, timings = self._newest, [], dict(self._timings)
