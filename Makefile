@@ -4,7 +4,7 @@ REDIS := $(CURDIR)/.venv/redis
 # The lock file pins every version; pyproject.toml says which packages are needed.
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock
 TOOLS := $(CURDIR)/.tools
-PYTEST := PATH="$(TOOLS)/bin:$$PATH:$(REDIS)/bin" $(BIN)/pytest --numprocesses 2 --dist loadfile
+PYTEST := PATH="$(TOOLS)/bin:$$PATH:$(REDIS)/bin" $(BIN)/pytest
 
 .PHONY: install demo test test-deploy lint proto lock redis chromium
 
@@ -15,7 +15,7 @@ demo: .venv/installed
 	$(BIN)/pasca search runs/demo-graph --trials 20
 
 test: .venv/installed-dev redis chromium
-	$(PYTEST)
+	$(PYTEST) --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-deploy: .venv/installed-dev redis $(TOOLS)/installed
 	$(PYTEST) -m deploy tests/deploy

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 pytest_plugins = ["tests.redis_server"]
+
+# At Ray's usual priority, workers would starve beside the tests that run in parallel.
+os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
+
+
+def pytest_collection_modifyitems(items):
+    """Whole clusters first, so that the run does not end on one core."""
+    items.sort(key=lambda item: item.path.parent.name not in ("cluster", "parallel", "system"))
 
 
 @pytest.fixture(autouse=True)

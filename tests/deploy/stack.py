@@ -94,7 +94,8 @@ class Stack:
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
         return subprocess.Popen(
             [self._moved(word, role, name) for word in command],
-            env={"PATH": path, "SPT_NOENV": "1", MARK: str(self.folder)} | environment,
+            env={"PATH": path, "SPT_NOENV": "1", "RAY_worker_niceness": "0", MARK: str(self.folder)}
+            | environment,
             cwd=self.folder / name,
             stdout=log,
             stderr=log,

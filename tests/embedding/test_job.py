@@ -176,11 +176,6 @@ def larger():
     return weighted(*random_tables(3_000, 12_000))
 
 
-@pytest.fixture
-def nothing_is_small(monkeypatch):
-    monkeypatch.setattr(runner, "SMALL_BYTES", 0)
-
-
 @pytest.mark.parametrize(
     ("options", "pool"),
     [
@@ -189,7 +184,7 @@ def nothing_is_small(monkeypatch):
         ({"dimension": 100, "workers_per_trial": 3}, {"workers": 3}),
     ],
 )
-def test_tiles_on_workers_equal_one_process(larger, tmp_path, nothing_is_small, options, pool):
+def test_tiles_on_workers_equal_one_process(larger, tmp_path, options, pool):
     done = Run(tmp_path / "run", larger, "fastrp", pool, **options)
     assert done.job.state == "succeeded", done.job.error
     assert done.job.result["tiled"]
@@ -212,7 +207,7 @@ def test_tiles_in_redis_and_a_job_that_runs_again_give_the_same(larger, tmp_path
     np.testing.assert_allclose(vectors_in(path), expected.vectors, rtol=0, atol=1e-5)
 
 
-def test_too_little_memory_fails_with_the_remedy(larger, tmp_path, nothing_is_small):
+def test_too_little_memory_fails_with_the_remedy(larger, tmp_path):
     job = Run(tmp_path / "run", larger, "fastrp", {"memory": 200_000}, dimension=4).job
     assert job.state == "failed"
     assert "--worker-memory" in job.error

@@ -54,6 +54,8 @@ def busy_worker(server, job_id, key):
 
 def test_a_killed_server_finishes_with_exactly_the_trials_asked_for(server, customers):
     command = [*PASCA, "search", customers, "--trials", "30", "--finalists", "0", "--json"]
+    (space := server.folder / "space.json").write_text(json.dumps(QUICK | {"epochs": 100}))
+    command += ["--space", space]
     environment = {**server.environment, "PASCA_SERVER": server.url, "MARK_OF_TEST": "client"}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([*command, "--strategy", "random"], env=environment, **pipes) as watcher:

@@ -123,7 +123,11 @@ class JobContext(Protocol):
 
     @property
     def worker_memory(self) -> int:
-        """The least memory budget of a worker, in bytes."""
+        """The least memory budget of a worker, in bytes. On a cluster, this waits for one."""
+
+    @property
+    def known_worker_memory(self) -> int | None:
+        """The same, or None in place of waiting."""
 
     @property
     def tasks(self) -> Mapping[str, Task]:

@@ -3,10 +3,10 @@
 from pasca.graph.limits import available_memory
 
 # Work this small is over before a worker could start.
-SMALL_BYTES = 256 * 10**6
+_SMALL_BYTES = 256 * 10**6
 _SHARE = 0.25
 
 
 def fits_server(needed: int) -> bool:
     free = available_memory()
-    return needed <= max(_SHARE * free, min(SMALL_BYTES, free))
+    return needed <= max(_SHARE * free, min(_SMALL_BYTES, free))

@@ -46,9 +46,13 @@ class Driver:
 
     @property
     def worker_memory(self) -> int:
-        while (memory := self._station.worker_memory) is None:
+        while (memory := self.known_worker_memory) is None:
             self.wait(_TICK_SECONDS)
         return memory
+
+    @property
+    def known_worker_memory(self) -> int | None:
+        return self._station.worker_memory
 
     def run(self) -> None:
         """Run a queued job to its end, and record how it ended. Ctrl-C leaves it cancelled.

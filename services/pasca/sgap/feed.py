@@ -33,7 +33,7 @@ class Feed:
 
     def blocks(self, size: int) -> Iterator[Tensor]:
         """All the messages, in order."""
-        return iter(self.examples.messages.split(size))
+        yield from self.examples.messages.split(size)
 
 
 class StreamedFeed(Feed):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-import scipy.sparse as sp
+import numpy as np
 
 from pasca.graph.graph import TRAIN, VAL, Graph
 from pasca.sgap.architecture import Architecture, Design, Settings
@@ -37,7 +37,7 @@ class Footprint:
     @classmethod
     def of(cls, graph: Graph) -> Self:
         nodes, width = graph.features.shape
-        stored = graph.features.nnz if sp.issparse(graph.features) else None
+        stored = None if isinstance(graph.features, np.ndarray) else graph.features.nnz
         rows = len(graph.rows(TRAIN)), len(graph.rows(VAL))
         return cls(nodes, width, max(graph.trained_classes, 1), stored, graph.adjacency.nnz, *rows)
 

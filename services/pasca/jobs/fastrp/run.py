@@ -19,7 +19,7 @@ from pasca.jobs.fastrp.spec import (
     FastRPResult,
     FastRPSpec,
 )
-from pasca.jobs.own_memory import SMALL_BYTES, fits_server
+from pasca.jobs.own_memory import fits_server
 
 
 def check(spec: FastRPSpec, dataset: str, datasets: Datasets) -> None:
@@ -63,8 +63,7 @@ def run(spec: FastRPSpec, job: JobContext) -> FastRPResult:
 
 
 def _fits_here(needed: int, job: JobContext) -> bool:
-    """On a cluster, asking for the workers' budget waits for a worker, so a small job does not."""
-    return fits_server(needed) and (needed <= SMALL_BYTES or needed <= job.worker_memory)
+    return fits_server(needed) and needed <= (job.known_worker_memory or needed)
 
 
 def _write(spec: FastRPSpec, job: JobContext, graph: Graph, vectors: np.ndarray) -> list[str]:
