@@ -114,13 +114,13 @@ services:
 
   redis-0:
     <<: *redis
-    environment: {<<: *redis-environment, SHARD: redis-0}
+    environment: {<<: *redis-environment, SHARD: "0"}
   redis-1:
     <<: *redis
-    environment: {<<: *redis-environment, SHARD: redis-1}
+    environment: {<<: *redis-environment, SHARD: "1"}
   redis-2:
     <<: *redis
-    environment: {<<: *redis-environment, SHARD: redis-2}
+    environment: {<<: *redis-environment, SHARD: "2"}
 
 networks:
   # Ray and Redis have no route out, and none in.

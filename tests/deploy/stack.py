@@ -1,4 +1,4 @@
-"""Running containers' commands as processes on loopback, with only addresses and folders changed."""
+"""Running containers as processes on loopback, with only addresses and folders changed."""
 
 import os
 import random

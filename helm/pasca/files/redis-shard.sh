@@ -1,7 +1,7 @@
 #!/bin/sh
 # One shard of a Redis Cluster that forms, and mends, by itself. It is a cache: nothing is saved.
 #
-#   SHARD          its name, which ends in its place among the shards, as in redis-0
+#   SHARD          its place among the shards, or a name that ends in it, such as redis-0
 #   SHARDS         every shard's HOST:PORT, in order
 #   LISTEN         the address to listen on
 #   MAX_MEMORY     in bytes
