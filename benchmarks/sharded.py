@@ -15,8 +15,8 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from benchmarks.products import add_flags, products_like
-from pasca.graph.graph import Graph
+from benchmarks.products import FEATURES, add_flags, products_like
+from pasca.graph.graph import TRAIN, VAL, Graph
 from pasca.jobs.datasets import graph_arrays
 from pasca.sgap.operators import SparseMatrix, build_operator
 from pasca.sgap.records import Traffic
@@ -26,7 +26,7 @@ from pasca.store import open_store
 from pasca_kernels.product import empty_rows
 from tests.redis_server import redis_cluster
 
-WORKERS, CHECKED_ROWS = 2, slice(0, 1000)
+WORKERS, CHECKED_EVERY = 2, 1000
 
 
 class Report(NamedTuple):
@@ -42,8 +42,13 @@ def resident(field: str) -> int:
     return 1024 * int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0])
 
 
-def work(server: Connection, ready: object, location: str, budget: int, steps: int) -> None:
-    """The clock starts once the operator and the features are in the store."""
+def work(
+    server: Connection, ready: object, location: str, budget: int, steps: int, keeps_all: bool
+) -> None:
+    """The clock starts once the operator and the features are in the store.
+
+    Unless it `keeps_all`, it stores what a search does of each hop, and the last one whole.
+    """
 
     def read(name: str, rows: slice | None) -> np.ndarray:
         server.send((name, rows or slice(None)))
@@ -58,24 +63,34 @@ def work(server: Connection, ready: object, location: str, budget: int, steps: i
             inputs = Inputs(graph, shards)
             operator, features = inputs.operator("symmetric"), inputs.features("none", False)
             shards.exchange.produce(operator.keys(0), lambda cut: operator.make(0, cut))
+            kept = hops = operator.hops(features, steps)[1:]
+            if not keeps_all:
+                labelled = np.flatnonzero(np.isin(inputs.split, (TRAIN, VAL)))
+                kept = [*(shards.selected(hop, "labelled", labelled) for hop in hops), hops[-1]]
             with shards.completed([features]):
                 shards.exchange.traffic = Traffic()
                 ready.wait()
                 started = time.perf_counter(), time.process_time()
-                with shards.completed(hops := operator.hops(features, steps)[1:]):
+                with shards.completed(kept):
                     seconds = time.perf_counter() - started[0], time.process_time() - started[1]
-                    figures = (*seconds, shards.traffic, hops[-1].read(CHECKED_ROWS))
-    server.send(Report(layout, resident("VmHWM") - idle, *figures))
+                    figures = (resident("VmHWM") - idle, *seconds, shards.traffic)
+                    checked = range(0, graph.nodes, CHECKED_EVERY)
+                    rows = np.concatenate([hops[-1].read(slice(row, row + 1)) for row in checked])
+    server.send(Report(layout, *figures, rows))
 
 
-def propagate(graph: Graph, location: str, budget: int, steps: int) -> list[Report]:
+def propagate(
+    graph: Graph, location: str, budget: int, steps: int, keeps_all: bool = True
+) -> list[Report]:
     """This process stands for the server, so that no worker maps the graph."""
     spawn, arrays = multiprocessing.get_context("spawn"), graph_arrays(graph)
     ready = spawn.Barrier(WORKERS)
 
     def serve(_: int) -> Report:
         ours, theirs = spawn.Pipe()
-        worker = spawn.Process(target=work, args=(theirs, ready, location, budget, steps))
+        worker = spawn.Process(
+            target=work, args=(theirs, ready, location, budget, steps, keeps_all)
+        )
         worker.start()
         theirs.close()
         while not isinstance(request := ours.recv(), Report):
@@ -90,7 +105,7 @@ def propagate(graph: Graph, location: str, budget: int, steps: int) -> list[Repo
 def describe(reports: list[Report], steps: int) -> str:
     layout, traffic = reports[0].layout, sum((report.traffic for report in reports), Traffic())
     return (
-        f"  {len(layout.bands)} bands by {layout.columns} columns. A hop: "
+        f"  {len(layout.bands)} bands by {len(layout.slices(FEATURES))} slices. A hop: "
         f"{max(report.seconds for report in reports) / steps:.2f} s, "
         f"{sum(report.cpu_seconds for report in reports) / steps:.2f} s of the workers' CPUs, "
         f"{traffic.pulled / steps / 1e9:.2f} GB pulled, "
@@ -114,7 +129,7 @@ def through_redis(graph: Graph, folder: Path, steps: int = 6) -> None:
     x, rows = empty_rows(*features.shape, like=features).copy_(features), []
 
     def in_memory() -> None:
-        rows.append(deque(operator.hops(x, steps), maxlen=1)[0][CHECKED_ROWS].clone())
+        rows.append(deque(operator.hops(x, steps), maxlen=1)[0][::CHECKED_EVERY].clone())
 
     in_memory()
     started = time.perf_counter(), time.process_time()
@@ -124,9 +139,14 @@ def through_redis(graph: Graph, folder: Path, steps: int = 6) -> None:
     x = operator = None
     nanoseconds = 1e9 * kernel_cpu / steps / entries
     print(f"In memory on two threads: {kernel:.1f} s, and {nanoseconds:.1f} ns of CPU an entry")
-    for way, budget in (("columns", 8 * features.nbytes), ("rows", 2 * features.nbytes)):
+    for way, matrices, keeps_all in (
+        ("columns", 8, True),
+        ("columns, storing what a search does", 8, False),
+        ("rows", 2, True),
+    ):
+        budget = matrices * features.nbytes
         with tempfile.TemporaryDirectory(dir=folder) as data, redis_cluster(Path(data)) as servers:
-            reports = propagate(graph, servers[0].url, budget, steps)
+            reports = propagate(graph, servers[0].url, budget, steps, keeps_all)
         np.testing.assert_allclose(reports[0].rows, rows[0], rtol=1e-5, atol=1e-5)
         seconds = max(report.seconds for report in reports)
         print(
@@ -143,10 +163,13 @@ def through_redis(graph: Graph, folder: Path, steps: int = 6) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_flags(parser)
+    parser.add_argument("--only", choices=["files", "redis"])
     flags = parser.parse_args()
     graph = products_like(flags.folder, flags.size)
-    within_budget(graph, flags.folder)
-    through_redis(graph, flags.folder)
+    if flags.only != "redis":
+        within_budget(graph, flags.folder)
+    if flags.only != "files":
+        through_redis(graph, flags.folder)
 
 
 if __name__ == "__main__":

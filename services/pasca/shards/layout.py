@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -90,8 +91,9 @@ class Layout:
     def slices(self, width: int) -> list[slice]:
         """As even as whole cache lines allow."""
         count = math.ceil(width / self.columns)
-        step = math.ceil(width / count / _LINE_COLUMNS) * _LINE_COLUMNS
-        return list(_runs(slice(0, width), step))
+        lines, longer = divmod(width // _LINE_COLUMNS, count)
+        starts = [_LINE_COLUMNS * (lines * number + min(number, longer)) for number in range(count)]
+        return [slice(*bounds) for bounds in pairwise([*starts, width])]
 
     def batches(self, row_bytes: int, rows: slice | None = None) -> Iterator[slice]:
         """Runs of rows that fit in a batch, if each row takes this much with its temporaries."""
