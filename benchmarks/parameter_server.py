@@ -53,7 +53,7 @@ class Member:
 
     def fit(self) -> Fitted:
         network = Network(self.design, FEATURES, CLASSES)
-        return fit_network(network, *self.examples, self.design.settings, Scorer(), 0, self)
+        return fit_network(network, *self.examples, self.design, Scorer(), 0, self)
 
     def run(self, lease: int, rank: int, size: int) -> tuple[Fitted, float]:
         """The result, and the CPU seconds of this process."""

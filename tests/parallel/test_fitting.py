@@ -33,7 +33,7 @@ def fitted(lease, device="cpu", prepare=lambda network: None, **point):
     def handler(context):
         network = Network(design, 4, 2).to(device)
         prepare(network)
-        arguments = TRAIN, VALIDATION, design.settings, Scorer(), 3, context
+        arguments = TRAIN, VALIDATION, design, Scorer(), 3, context
         return network, fit_network(network, *arguments)
 
     return lease.run(handler)

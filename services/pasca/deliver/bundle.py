@@ -20,6 +20,7 @@ from pasca.graph.encoding import FeatureEncoding
 from pasca.graph.graph import Graph
 from pasca.graph.names import shown
 from pasca.graph.options import ImportOptions
+from pasca.sgap.architecture import NO_CONSISTENCY
 from pasca.sgap.metrics import Metric
 from pasca.sgap.records import ModelRecord, Outcome
 
@@ -51,6 +52,11 @@ class Manifest(BaseModel):
         """How many features the network reads."""
         return self.encoding.width + (self.structure.dimension if self.structure else 0)
 
+    def to_json(self) -> str:
+        """Version 1 has no consistency among its settings, and its readers refuse any they lack."""
+        newer = set(NO_CONSISTENCY) if self.format_version == 1 else set()
+        return f"{self.model_dump_json(indent=2, exclude={'record': {'settings': newer}})}\n"
+
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
         _ = self.record.design  # Raises unless the settings fit the architecture.
@@ -63,7 +69,8 @@ class Manifest(BaseModel):
 
 def make_manifest(record: ModelRecord, outcome: Outcome, graph: Graph, weights: bytes) -> Manifest:
     """`weights` is the network's state, as `safetensors.torch.save` gives it."""
-    needs_version_2 = outcome.structure is not None or not isinstance(graph.options.weight, str)
+    has_several_weights = not isinstance(graph.options.weight, str)
+    needs_version_2 = outcome.structure or has_several_weights or record.settings.consistency
     return Manifest(
         format_version=2 if needs_version_2 else 1,
         record=record,
@@ -82,7 +89,7 @@ def write_bundle(folder: Path, manifest: Manifest, weights: bytes) -> None:
     folder = Path(folder).expanduser()
     files = {
         WEIGHTS_FILE: weights,
-        MANIFEST_FILE: f"{manifest.model_dump_json(indent=2)}\n".encode(),
+        MANIFEST_FILE: manifest.to_json().encode(),
     }
     with refusing_unwritable(folder):
         # An existing folder is kept, as it may be a mount point or someone's working directory.

@@ -12,6 +12,7 @@ Post = tuple[GraphAggregator, int]
 
 MAX_STEPS = 10
 Steps = Annotated[int, Field(ge=0, le=MAX_STEPS)]
+NO_CONSISTENCY = {"consistency": 0.0, "node_dropout": 0.0}
 
 
 def canonical(fields: dict[str, Any]) -> dict[str, Any]:
@@ -23,6 +24,10 @@ def canonical(fields: dict[str, Any]) -> dict[str, Any]:
         unused |= {"post_aggregator": "aug_na"}
     if fields.get("transform_steps") == 1:
         unused |= {"hidden_size": 0, "dropout": 0.0}
+    # Consistency propagates at every step, which is cheap only where it can project first.
+    lacks_linear_hops = fields.get("pre_steps") == 0 or fields.get("message_aggregator") == "max"
+    if lacks_linear_hops or fields.get("consistency") == 0:
+        unused |= NO_CONSISTENCY
     return {name: unused.get(name, value) for name, value in fields.items()}
 
 
@@ -68,6 +73,8 @@ class Settings(BaseModel):
     epochs: int = Field(200, ge=1, le=1_000_000)
     patience: int = Field(40, ge=1, description="Epochs without a better validation score")
     batch_size: int = Field(2048, ge=1)
+    consistency: float = Field(0.0, ge=0, description="The weight of the loss on all nodes")
+    node_dropout: float = Field(0.0, ge=0, lt=1, description="0 without consistency")
 
 
 def usual_settings(sparse_features: bool) -> Settings:

@@ -65,12 +65,22 @@ def forward_cost(design: Design, shape: Shape) -> int:
         architecture, widths[0], shape, projects_first(architecture, widths[0], shape)
     )
     row_norms = _projection(1, shape) if design.settings.feature_scaling == "row" else ()
-    later = shape.nodes * sum(inputs * outputs for inputs, outputs in pairwise(widths))
-    return sum(first) + sum(row_norms) + later
+    return sum(first) + sum(row_norms) + _later_layers(widths, shape)
+
+
+def noisy_pass_effort(design: Design, shape: Shape) -> int:
+    """What a step of consistency training passes forward, as so many dense multiply-adds."""
+    _, *widths = layer_widths(design, shape.features, shape.classes)
+    first = _first_layer(design.architecture, widths[0], shape, projecting=True)
+    return first.effort + _later_layers(widths, shape)
 
 
 def post_cost(aggregator: GraphAggregator, steps: int, shape: Shape) -> int:
     return _hop_entries(aggregator, steps, shape) * shape.classes
+
+
+def _later_layers(widths: list[int], shape: Shape) -> int:
+    return shape.nodes * sum(inputs * outputs for inputs, outputs in pairwise(widths))
 
 
 def _hop_entries(aggregator: GraphAggregator, steps: int, shape: Shape) -> int:

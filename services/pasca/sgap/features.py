@@ -75,6 +75,16 @@ class ScaledFeatures:
                 block.mul_(self.inverse_norms)
             yield columns, block
 
+    def uncentred(self, raw: SparseMatrix) -> tuple[SparseMatrix, Tensor | None]:
+        """Sparse features scaled, and what centring would then take from every row."""
+        if self.scaling == "standard":
+            mean, deviation = self.statistics
+            return replace(raw, values=raw.values / deviation[raw.indices]), mean / deviation
+        if self.scaling == "row":
+            scales = self.inverse_norms[:, 0].repeat_interleave(raw.indptr.diff())
+            return replace(raw, values=raw.values * scales), None
+        return raw, None
+
     def _centred_times(self, weight: Tensor) -> Tensor:
         mean, deviation = self.statistics
         far = (mean.abs() > _FAR_FROM_ZERO * deviation).nonzero()[:, 0]

@@ -21,6 +21,8 @@ _VALIDATION_ROWS = 8192
 _SWEEP_COPIES = 10
 # Weights, gradients, Adam's two moments, the best weights and a checkpoint.
 _PARAMETER_COPIES = 6
+# Scaled features, their mask, and their noisy values with the transpose and its places.
+_NOISY_COPIES = 4
 _USUAL_WIDEST = Settings(hidden_size=256)
 
 
@@ -65,7 +67,7 @@ class Footprint:
             _BUILDING_BYTES * (self.edges + self.nodes),
             # Hops are kept as they are made, and again in the store or for the training graph.
             4 * self.nodes * 4 * self._slice + 2 * (depth + 1) * hop_rows,
-            self.examples(design) + self.training(design),
+            self.examples(design) + self.training(design) + self._consistency(design, features),
             self.inference(design),
             4 * self.nodes * _SWEEP_COPIES * self.classes,
         )
@@ -95,6 +97,14 @@ class Footprint:
                 propagating = width + 4 * self._slice
             columns = max(columns, propagating + steps + 1)
         return 4 * self.nodes * columns
+
+    def _consistency(self, design: Design, feature_bytes: int) -> int:
+        """Noisy features, the transposed operator, and every node's activations with gradients."""
+        if not design.settings.consistency:
+            return 0
+        widths = layer_widths(design, self.features, self.classes)[1:]
+        columns = (2 * design.architecture.pre_steps + 4) * widths[0] + 6 * sum(widths)
+        return _NOISY_COPIES * feature_bytes + 3 * self.operator + 4 * self.nodes * columns
 
     @property
     def _slice(self) -> int:

@@ -15,6 +15,7 @@ from pasca.sgap.architecture import Architecture, Design, GraphAggregator
 from pasca.sgap.cost import Shape, projects_first
 from pasca.sgap.features import Features, ScaledFeatures
 from pasca.sgap.network import Network
+from pasca.sgap.noise import NoisyFeatures
 from pasca.sgap.operators import Operators, SparseMatrix
 from pasca_kernels.product import empty_rows
 
@@ -52,10 +53,12 @@ def soft_predictions(
     scaled = ScaledFeatures(features, design.settings.feature_scaling, network.statistics)
     classes = len(network.biases[-1])
     if architecture.pre_steps:
-        layer = _FirstLayer(architecture, network, scaled, operators)
+        layer = FirstLayer(architecture, network, scaled, operators)
         shape = graph_shape(features, classes, operators, [architecture.pre_aggregator])
-        is_cheaper = projects_first(architecture, weight.shape[1], shape)
-        product = layer.projected_first() if is_cheaper else layer.propagated_first()
+        if projects_first(architecture, weight.shape[1], shape):
+            product = layer.projected_first()
+        else:
+            product = layer.propagated_first(scaled.column_slices())
     else:
         product = scaled.project(weight)
     return probabilities(network, product)
@@ -99,14 +102,14 @@ def _last(hops: Iterator[Tensor]) -> Tensor:
     return deque(hops, maxlen=1)[0]
 
 
-class _FirstLayer:
+class FirstLayer:
     """The combined messages times the first weight, [nodes, width], in either order."""
 
     def __init__(
         self,
         architecture: Architecture,
         network: Network,
-        features: ScaledFeatures,
+        features: ScaledFeatures | NoisyFeatures,
         operators: Operators,
     ) -> None:
         hop = HOPS[architecture.pre_aggregator]
@@ -129,9 +132,9 @@ class _FirstLayer:
             total = self.operator.times(total, restart=self.features.project(block))
         return total
 
-    def propagated_first(self) -> Tensor:
+    def propagated_first(self, slices: Iterable[tuple[slice, Tensor]]) -> Tensor:
         total = self.blocks.new_zeros(self.features.raw.shape[0], self.blocks.shape[2])
-        for columns, x in self.features.column_slices():
+        for columns, x in slices:
             messages = self._hops(x) if self.message == "concat" else [self._combined(x)]
             for message, block in zip(messages, self.blocks, strict=True):
                 total.addmm_(message, block[columns])

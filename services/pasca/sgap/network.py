@@ -1,7 +1,6 @@
 """The trained part of an SGAP model: the adaptive gate and the MLP."""
 
 import math
-from collections.abc import Callable
 from itertools import pairwise
 
 import torch
@@ -9,13 +8,8 @@ from torch import Tensor, nn
 
 from pasca.sgap.architecture import Design
 from pasca.sgap.cost import layer_widths
+from pasca.sgap.noise import Dropout, keep_all
 from pasca.sgap.operators import dense_product
-
-Dropout = Callable[[Tensor], Tensor]
-
-
-def keep_all(values: Tensor) -> Tensor:
-    return values
 
 
 class Network(nn.Module):

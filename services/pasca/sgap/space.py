@@ -1,5 +1,6 @@
 """The values that a search may give each field."""
 
+import math
 from collections.abc import Mapping
 from itertools import product
 from typing import Any, get_args
@@ -9,14 +10,17 @@ from pydantic import ValidationError
 from pasca.errors import InputError
 from pasca.sgap.architecture import (
     MAX_STEPS,
+    NO_CONSISTENCY,
     PRESETS,
     Architecture,
+    Design,
     FeatureScaling,
     GraphAggregator,
     MessageAggregator,
     Settings,
     canonical,
 )
+from pasca.sgap.cost import Shape, noisy_pass_effort
 from pasca.suggest.space import Categorical, Ordinal, Point, Space
 
 Choices = dict[str, tuple[Any, ...]]
@@ -43,6 +47,9 @@ _SEARCHED: Choices = _TABLE_1 | {
     "weight_decay": (0.0, 1e-5, 1e-4, 5e-4, 2e-3, 1e-2),
     "feature_scaling": get_args(FeatureScaling),
 }
+_WITH_SCARCE_LABELS: Choices = {"consistency": (0.0, 0.3, 1.0), "node_dropout": (0.0, 0.5)}
+# A step of this effort takes a core about a twentieth of a second.
+_MOST_NOISY_EFFORT = 10**9
 # The ranges of the paper's Appendix A.4.
 TUNED_SETTINGS: Choices = {
     "hidden_size": (8, 16, 32, 64, 128, 256, 512),
@@ -53,7 +60,9 @@ TUNED_SETTINGS: Choices = {
 }
 
 
-def resolve_space(space: str | Mapping[str, Any], fixed: Settings, unbalanced: bool) -> Choices:
+def resolve_space(
+    space: str | Mapping[str, Any], fixed: Settings, unbalanced: bool, scarce: bool = False
+) -> Choices:
     """The choices of `default`, `paper`, or either one narrowed by a space file's fields."""
     narrowed = {"base": space} if isinstance(space, str) else dict(space)
     base = narrowed.pop("base", "default")
@@ -63,6 +72,8 @@ def resolve_space(space: str | Mapping[str, Any], fixed: Settings, unbalanced: b
     choices = _TABLE_1 | choices | (_SEARCHED if base == "default" else {})
     if base == "default" and unbalanced:
         choices["class_weights"] = ("none", "balanced")
+    if base == "default" and scarce:
+        choices |= _WITH_SCARCE_LABELS
     for name, wanted in narrowed.items():
         if name not in choices:
             raise InputError(f"The space has no field {name!r}; it has {', '.join(choices)}.")
@@ -82,7 +93,7 @@ def _values(name: str, wanted: Any) -> tuple[Any, ...]:
 
 
 def _within(name: str, bounds: Mapping[str, Any]) -> list[Any]:
-    offered = _SEARCHED.get(name, ("",))
+    offered = (_SEARCHED | _WITH_SCARCE_LABELS).get(name, ("",))
     if isinstance(offered[0], str) or not bounds or set(bounds) - {"min", "max"}:
         or_range = "" if isinstance(offered[0], str) else ", or min and max"
         raise InputError(f"The space's {name} takes a value or a list of values{or_range}.")
@@ -115,10 +126,23 @@ def post_choices(choices: Choices) -> list[Point]:
     return list({tuple(point.values()): point for point in points}.values())
 
 
-def training_space(choices: Choices) -> Space:
-    """The space in which a point is one training, and post-processing comes free."""
+def training_space(choices: Choices, shape: Shape | None = None) -> Space:
+    """The space in which a point is one training, and post-processing comes free.
+
+    Where consistency is optional, it is kept for designs that pass quickly over a graph of this
+    `shape`. None stands for a graph that no one worker passes over.
+    """
+
+    def affordable(point: Point) -> Point:
+        point = canonical(point)
+        if point["consistency"] and 0 in choices["consistency"]:
+            effort = noisy_pass_effort(Design.from_point(point), shape) if shape else math.inf
+            if effort > _MOST_NOISY_EFFORT:
+                point.update(NO_CONSISTENCY)
+        return point
+
     trained = {name: values for name, values in choices.items() if name not in _POST_FIELDS}
-    return Space(_fields(trained), canonical, post_choices(choices))
+    return Space(_fields(trained), affordable, post_choices(choices))
 
 
 def paper_space() -> Space:
@@ -138,6 +162,14 @@ def starting_points(choices: Choices, usual: Settings) -> list[Point]:
         ("pasca-v1", {"pre_steps": 8}),
         ("pasca-appnp", {"hidden_size": 32}),
     ]
+    if any(choices["consistency"]):
+        noisy: Point = {"hidden_size": 32, "consistency": 1.0, "node_dropout": 0.5}
+        grand: Point = noisy | {"pre_aggregator": "symmetric", "message_aggregator": "mean"}
+        starts += [
+            ("gbp", grand | {"pre_steps": 2, "consistency": 0.3, "weight_decay": 1e-4}),
+            ("gbp", grand | heavy | {"pre_steps": 8}),
+            ("pasca-v2", noisy | heavy),
+        ]
     return [
         nearest_point(choices, dict(PRESETS[name]) | dict(usual) | changes)
         for name, changes in starts

@@ -16,14 +16,14 @@ from pasca.sgap.architecture import Settings
 from pasca.sgap.feed import Examples as Examples
 from pasca.sgap.feed import feed
 from pasca.sgap.metrics import Scorer
-from pasca.sgap.network import Dropout, Network, keep_all
+from pasca.sgap.network import Network
+from pasca.sgap.noise import dropout
 
 # Validation often has more rows than training, and would take most of the time at every step.
 STEPS_BETWEEN_CHECKS = 5
 
 _VALIDATION_ROWS = 8192
 _CLEAR_FALL = 0.99
-_MASK_PLACES = 2**16
 
 
 class DivergedError(PascaError):
@@ -43,6 +43,8 @@ class Check:
 class Learner:
     """What training alone and in a team share: the loss, the checks, and when to stop."""
 
+    passes = 1  # Over the training rows, in an epoch.
+
     def __init__(
         self,
         network: Network,
@@ -57,10 +59,10 @@ class Learner:
         self.parameters: list[Tensor] = list(network.parameters())
         self.generator = torch.Generator().manual_seed(seed)
         rows, first = min(settings.batch_size, len(train.labels)), network.weights[0]
-        self._drop_inputs = _dropout(
+        self._drop_inputs = dropout(
             settings.input_dropout, rows * len(first), self.generator, first
         )
-        self._drop_hidden = _dropout(
+        self._drop_hidden = dropout(
             settings.dropout, rows * settings.hidden_size, self.generator, first
         )
         self._class_weights = _class_weights(
@@ -68,11 +70,12 @@ class Learner:
         )
         self.train = feed(train, first.device, settings.batch_size)
         self._validation = feed(validation, first.device, _VALIDATION_ROWS)
-        batches = max(1, math.ceil(len(self.train) / settings.batch_size))
+        self.batches = max(1, math.ceil(len(self.train) / settings.batch_size))
+        updates = self.batches * self.passes
         # Workers that all took the one full batch would only repeat each other.
-        self.epoch_steps = max(batches, min(workers, len(self.train)))
+        self.epoch_steps = max(updates, min(workers, len(self.train)))
         self.steps = settings.epochs * self.epoch_steps
-        self.check_every = math.ceil(STEPS_BETWEEN_CHECKS / batches) * self.epoch_steps
+        self.check_every = math.ceil(STEPS_BETWEEN_CHECKS / updates) * self.epoch_steps
 
         self.curve: list[Check] = []
         self._best_weights: list[Tensor] = []
@@ -160,10 +163,10 @@ class SoloTraining:
         self._step = int(place["step"])
         learner.generator.set_state(place["generator"])
         if "order" in place:
-            self._batches = learner.train.batches(place["order"], learner.epoch_steps)
+            self._batches = learner.train.batches(place["order"], learner.batches)
 
     def _batch(self) -> Examples:
-        train, count = self._learner.train, self._learner.epoch_steps
+        train, count = self._learner.train, self._learner.batches
         if count == 1:
             return train.examples
         if self._step % count == 0:
@@ -214,19 +217,6 @@ class _Adam:
 
 def _numbered(tensors: Sequence[Tensor]) -> dict[str, Tensor]:
     return {str(number): tensor for number, tensor in enumerate(tensors)}
-
-
-def _dropout(rate: float, most: int, generator: torch.Generator, like: Tensor) -> Dropout:
-    """Each mask is a window at a random place in one long mask: drawing bits is the slow part."""
-    if not rate:
-        return keep_all
-    mask = (torch.rand(most + _MASK_PLACES, generator=generator) >= rate).to(like) / (1 - rate)
-
-    def drop(values: Tensor) -> Tensor:
-        start = int(torch.randint(_MASK_PLACES, (), generator=generator))
-        return values * mask[start : start + values.numel()].view_as(values)
-
-    return drop
 
 
 def _class_weights(labels: Tensor, classes: int, settings: Settings) -> Tensor | None:

@@ -39,7 +39,7 @@ _QUICK_MS = 20
 
 def check(spec: SearchSpec, dataset: str, datasets: Datasets) -> Choices:
     goal = Goal.of(spec, datasets.graph(dataset))
-    return resolve_space(spec.space, goal.settings, goal.unbalanced)
+    return resolve_space(spec.space, goal.settings, goal.unbalanced, goal.scarce)
 
 
 def run(spec: SearchSpec, job: JobContext) -> SearchOutcome:

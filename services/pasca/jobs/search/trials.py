@@ -40,7 +40,8 @@ class Trials:
         self, trainer: Trainer, spec: SearchSpec, choices: Choices, initial: Sequence[Point]
     ) -> None:
         self._trainer, self._job, self._spec = trainer, trainer.job, spec
-        self._space = training_space(choices)
+        shape = trainer.shape(choices["pre_aggregator"] + choices["post_aggregator"])
+        self._space = training_space(choices, shape if trainer.trains_whole else None)
         self._posts: list[Post] = [
             (post.post_aggregator, post.post_steps)
             for post in (
@@ -49,7 +50,6 @@ class Trials:
         ]
         limited: list[ObjectiveName] = ["latency"] if spec.max_latency_ms else []
         self._measured = list(dict.fromkeys([*spec.objectives, *limited]))
-        shape = trainer.shape(choices["pre_aggregator"] + choices["post_aggregator"])
         self.engine = self._make_engine(shape, initial)
         self.models: dict[str, list[ModelRecord]] = {}  # By task key; none for a failed trial.
         self._completed: dict[int, CompletedTrial] = {}

@@ -8,7 +8,8 @@ from pasca.jobs.context import TaskContext
 from pasca.parallel.checkpoint import Groups, pack, unpack
 from pasca.parallel.staleness import Staleness
 from pasca.parallel.training import TeamTraining
-from pasca.sgap.architecture import Settings
+from pasca.sgap.architecture import Design
+from pasca.sgap.consistency import ConsistentLearner, VisibleGraph
 from pasca.sgap.metrics import Scorer
 from pasca.sgap.network import Network
 from pasca.sgap.team_training import plan_of, train_in_team
@@ -26,18 +27,25 @@ def fit_network(
     network: Network,
     train: Examples,
     validation: Examples,
-    settings: Settings,
+    design: Design,
     scorer: Scorer,
     seed: int,
     context: TaskContext,
+    graph: VisibleGraph | None = None,
 ) -> Fitted:
-    """Every rank calls this. Only rank 0 is left with the best weights, and gets a curve."""
-    team = context.team
+    """Every rank calls this. Only rank 0 is left with the best weights, and gets a curve.
+
+    With `graph`, the network also learns from its nodes that have no label.
+    """
+    team, settings = context.team, design.settings
     checkpoint = None if team.rank else context.last_checkpoint()
     saved, facts = unpack(checkpoint) if checkpoint else ({}, {})
     started = time.perf_counter() - facts.get("train_time", 0.0)
-    # Each rank has dropout masks of its own.
-    learner = Learner(network, train, validation, settings, scorer, seed + team.rank, team.size)
+    if graph is None:
+        # Each rank has dropout masks of its own.
+        learner = Learner(network, train, validation, settings, scorer, seed + team.rank, team.size)
+    else:
+        learner = ConsistentLearner(network, train, validation, design, scorer, seed, graph)
     if saved:
         learner.restore(saved, facts)
 

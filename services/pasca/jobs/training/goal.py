@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from pasca.embedding.recipe import STRUCTURAL_DIMENSION, Recipe
 from pasca.errors import InputError
-from pasca.graph.graph import TRAIN, VAL, Graph
+from pasca.graph.graph import TEST, TRAIN, VAL, Graph
 from pasca.graph.names import shown, some
 from pasca.jobs.training.spec import TrainingSpec
 from pasca.sgap.architecture import Settings, usual_settings
@@ -16,6 +16,8 @@ from pasca.sgap.metrics import Metric, Scorer
 
 # A class is rare when the commonest has more than this many times its nodes.
 _RARE_RATIO = 3
+# Labels are scarce when there are more than this many nodes for each one that trains.
+_SCARCE_RATIO = 10
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Goal:
     metric: Metric
     positive: int | None
     unbalanced: bool
+    scarce: bool
     settings: Settings
     structure: Recipe | None
 
@@ -44,7 +47,9 @@ class Goal:
             )
         settings = usual_settings(sp.issparse(graph.features))
         structure = _structure(spec.structural_features, graph)
-        return cls(metric, positive, bool(is_rare.any()), settings, structure)
+        seen = len(graph.labels) - spec.inductive * np.isin(graph.split, (VAL, TEST)).sum()
+        scarce = bool(seen > _SCARCE_RATIO * len(graph.rows(TRAIN)))
+        return cls(metric, positive, bool(is_rare.any()), scarce, settings, structure)
 
 
 def _structure(dimension: int | None, graph: Graph) -> Recipe | None:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from pasca.errors import JobFailedError
 from pasca.jobs.context import JobContext, Progress, Task
 from pasca.jobs.embedded import structure_view
 from pasca.jobs.training.goal import Goal
@@ -114,9 +115,19 @@ class Trainer:
             memory=memory, workers=max(1, self.job.workers) * self.spec.workers_per_trial
         )
 
+    @property
+    def trains_whole(self) -> bool:
+        """Whether a training has one worker, which holds the whole graph."""
+        return self.sharding is None and self.spec.workers_per_trial == 1
+
     def submit(
         self, key: str, design: Design, posts: Sequence[Post], seed: Sequence[int], keep: bool
     ) -> None:
+        if design.settings.consistency and not self.trains_whole:
+            raise JobFailedError(
+                "Training with consistency needs one worker that holds the whole graph: set "
+                "consistency to 0, or use --workers-per-trial 1 and enough --worker-memory."
+            )
         task = TrainTask(
             dataset=self._dataset,
             sharding=self.sharding,

@@ -55,8 +55,11 @@ def train(spec: Document, context: TaskContext) -> Document:
         _require_room(task, space, context.memory)
         network = _network(design, space, task.inductive, task.seed)
         examples = space.examples(design, task.inductive, task.depth)
-        fitted = fit_network(network, *examples, design.settings, scorer, task.seed, context)
-        del examples
+        graph = None
+        if design.settings.consistency and isinstance(space, Workspace):
+            graph = space.visible(design.settings.feature_scaling, task.inductive)
+        fitted = fit_network(network, *examples, design, scorer, task.seed, context, graph)
+        del examples, graph
 
         weights = safetensors.torch.save(network.state_dict())
         if task.sharding and team.size > 1:

@@ -7,6 +7,7 @@ from typing import Any
 from pasca.jobs.context import Task
 from pasca.jobs.training.trainer import models_of, timings_of
 from pasca.jobs.trial_view import Measure, TrialView, trial_number
+from pasca.sgap.architecture import NO_CONSISTENCY
 
 _FINAL_SEED = "final-s"
 # Cost leads the expenses because it breaks ties in a search: it repeats exactly.
@@ -37,6 +38,7 @@ def trial_of(job_id: str, spec: Mapping[str, Any], task: Task) -> TrialView | No
     # Plain documents are read here: validating 100,000 models would take seconds.
     design, result = task.spec["design"], task.result or {}
     fields = design["architecture"] | design["settings"]
+    fields |= {name: fields.get(name, 0.0) for name in NO_CONSISTENCY}  # Older ledgers lack them.
     values = {}
     if scores := result.get("scores"):
         values = {name: [result[name]] * len(scores) for name in ("parameters", "train_time")}

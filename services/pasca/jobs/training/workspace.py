@@ -1,7 +1,7 @@
 """A data set as a worker holds it. Whatever is costly to compute goes through the store."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,6 +13,7 @@ from pasca.jobs.context import TaskContext
 from pasca.jobs.datasets import csr_arrays, csr_names, read_csr, store_prefix
 from pasca.sgap.aggregators import HOPS, OperatorName
 from pasca.sgap.architecture import MAX_STEPS, Design, FeatureScaling, GraphAggregator
+from pasca.sgap.consistency import VisibleGraph
 from pasca.sgap.cost import Shape
 from pasca.sgap.features import ScaledFeatures, column_statistics, features_on
 from pasca.sgap.footprint import Footprint
@@ -141,19 +142,33 @@ class Workspace:
         messages = combine_powers(architecture, [torch.from_numpy(power) for power in powers])
         return self.labelled.examples(messages)
 
+    def visible(self, scaling: FeatureScaling, inductive: bool) -> VisibleGraph:
+        is_visible = ~self._held_out if inductive else np.ones(self._nodes, np.bool_)
+        return VisibleGraph(
+            self._scaled(scaling, inductive, training_graph=inductive),
+            partial(self.operator, training_graph=inductive),
+            torch.from_numpy(self.labelled.train).to(self.device),
+            torch.from_numpy(is_visible).to(self.device),
+        )
+
+    def _scaled(
+        self, scaling: FeatureScaling, inductive: bool, training_graph: bool
+    ) -> ScaledFeatures:
+        features = self.features
+        if training_graph and self._training_features != "features":
+            features = features_on(self._stored_features(self._training_features), self.device)
+        unused = torch.empty(0, device=self.device)
+        statistics = self.statistics(inductive) if scaling == "standard" else unused
+        return ScaledFeatures(features, scaling, statistics)
+
     def _powers(
         self, scaling: FeatureScaling, name: OperatorName, inductive: bool, depth: int
     ) -> list[np.ndarray]:
         def propagated(rows: np.ndarray, training_graph: bool) -> list[Tensor]:
-            features = self.features
-            if training_graph and self._training_features != "features":
-                features = features_on(self._stored_features(self._training_features), self.device)
-            scaled = ScaledFeatures(features, scaling, statistics)
+            scaled = self._scaled(scaling, inductive, training_graph)
             operator = self.operator(name, training_graph) if depth else None
             return power_rows(scaled, operator, depth, torch.from_numpy(rows))
 
-        unused = torch.empty(0, device=self.device)
-        statistics = self.statistics(inductive) if scaling == "standard" else unused
         train = self.labelled.train
         powers = propagated(np.concatenate([train, self.labelled.val]), training_graph=False)
         if inductive:

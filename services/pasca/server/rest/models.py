@@ -42,7 +42,7 @@ def download_bundle(model_id: ModelId, service: TheService) -> StreamingResponse
     manifest, weights = service.bundle(model_id)
     packed = BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
-        archive.writestr(MANIFEST_FILE, f"{manifest.model_dump_json(indent=2)}\n")
+        archive.writestr(MANIFEST_FILE, manifest.to_json())
         archive.writestr(WEIGHTS_FILE, weights)
     headers = {
         "Content-Length": str(packed.tell()),
