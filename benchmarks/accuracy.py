@@ -10,7 +10,6 @@ from benchmarks.measure import DATA, search
 
 # The metric, the trials and the number of searches.
 GRAPHS = {
-    "cora": ("accuracy", 40, 8),
     "tolokers": ("roc_auc", 60, 3),
     "chameleon": ("accuracy", 60, 3),
 }

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+PAPER_GRAPHS = ("cora", "citeseer", "amazon_computers", "coauthor_cs", "coauthor_physics")
 
 
 def median_seconds(rivals: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
@@ -27,8 +28,11 @@ def search_command(graph: Path, run: Path, *options: object) -> list[str]:
     return [*map(str, (sys.executable, "-m", "pasca", "search", graph, "--out", run, *options))]
 
 
+def run_pasca(*arguments: object) -> dict[str, Any]:
+    """The document that a command prints, run as a user would."""
+    command = [*map(str, (sys.executable, "-m", "pasca", *arguments, "--json"))]
+    return dict(json.loads(subprocess.run(command, check=True, capture_output=True).stdout))
+
+
 def search(graph: Path, run: Path, *options: object) -> dict[str, Any]:
-    """The result of `pasca search`, run as a user would."""
-    command = search_command(graph, run, *options, "--json")
-    finished = subprocess.run(command, check=True, capture_output=True)
-    return dict(json.loads(finished.stdout)["result"])
+    return dict(run_pasca("search", graph, "--out", run, *options)["result"])

@@ -98,4 +98,5 @@ def test_a_bundle_names_it_only_if_it_was_used(tmp_path, scarce, consistency, ve
     manifest = json.loads((tmp_path / "model" / "model.json").read_text())
     assert manifest["format_version"] == version
     assert ("consistency" in manifest["record"]["settings"]) == bool(consistency)
-    assert pasca.load_model(tmp_path / "model").record.settings == run.outcome.best.settings
+    opened = pasca.load_model(tmp_path / "model").manifest
+    assert opened.record.settings == run.outcome.best.settings

@@ -68,7 +68,8 @@ def test_without_noise_a_pass_has_the_logits_and_gradients_of_plain_training(mes
 
 @layouts
 def test_noise_drops_whole_rows_and_single_entries_and_keeps_the_mean(layout):
-    ones = ScaledFeatures(features_on(layout(np.ones((2000, 20), np.float32)), "cpu"), "none", None)
+    raw = features_on(layout(np.ones((2000, 20), np.float32)), "cpu")
+    ones = ScaledFeatures(raw, "none", torch.empty(0))
     settings = Settings(input_dropout=0.2, node_dropout=0.5, consistency=1)
     noisy, draws = NoisyFeatures(ones, settings, torch.Generator().manual_seed(0)), []
     for _ in range(2):

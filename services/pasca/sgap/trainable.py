@@ -39,7 +39,7 @@ class TrainableMatrix(SparseMatrix):
         out: Tensor | None = None,
     ) -> Tensor:
         """`out` is left alone, since the backward pass may need what it holds."""
-        product: Tensor = _Product.apply(self, x, scale, restart, restart_scale)  # type: ignore[no-untyped-call]
+        product: Tensor = _Product.apply(self, x, scale, restart, restart_scale)
         return product
 
 
