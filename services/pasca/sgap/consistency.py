@@ -3,7 +3,7 @@
 After GRAND (Feng et al., NeurIPS 2020): every step drops features at random, propagates what is
 left, and draws each node's prediction towards a sharpened consensus of such noisy predictions.
 GRAND gets its consensus from several passes a step. Here it is a running mean over steps (Laine and
-Aila, ICLR 2017), which needs one pass.
+Aila, ICLR 2017), which needs one pass, and it is smoothed over the graph.
 """
 
 from dataclasses import dataclass
@@ -14,9 +14,9 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from pasca.parallel.checkpoint import Groups
-from pasca.sgap.architecture import Design
+from pasca.sgap.architecture import Design, Post
 from pasca.sgap.features import ScaledFeatures
-from pasca.sgap.inference import FirstLayer
+from pasca.sgap.inference import FirstLayer, post_process
 from pasca.sgap.metrics import Scorer
 from pasca.sgap.network import Network
 from pasca.sgap.noise import NoisyFeatures, dropout
@@ -26,6 +26,7 @@ from pasca.sgap.training import Examples, Learner
 
 _MEMORY = 0.9
 _SHARPNESS = 2
+_SMOOTHING: Post = ("ppr_0.2", 4)
 
 
 @dataclass(frozen=True)
@@ -91,5 +92,7 @@ class ConsistentLearner(Learner):
 
     def _targets(self, soft: Tensor) -> Tensor:
         """soft and the result: [classes, nodes]."""
-        sharp = self._consensus.lerp_(soft, 1 - _MEMORY) ** _SHARPNESS
+        self._consensus.lerp_(soft, 1 - _MEMORY)
+        smooth = post_process(self._consensus.T.contiguous(), *_SMOOTHING, self._graph.operators)
+        sharp = smooth.T.contiguous() ** _SHARPNESS
         return sharp / sharp.sum(dim=0)
