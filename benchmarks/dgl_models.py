@@ -71,7 +71,8 @@ def _loaded(name: str) -> tuple[pasca.Graph, object, Tensor]:
     dgl.utils.set_num_threads(1)
     graph = pasca.load_graph(DATA / name)
     statistics = column_statistics(graph.features, np.arange(len(graph.labels)))
-    return graph, dgl.add_self_loop(dgl.from_scipy(graph.adjacency)), torch.from_numpy(statistics)
+    edges = dgl.add_self_loop(dgl.from_scipy(sp.csr_matrix(graph.adjacency)))
+    return graph, edges, torch.from_numpy(statistics)
 
 
 def usual(name: str) -> Settings:
