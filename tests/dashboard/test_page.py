@@ -204,6 +204,23 @@ def test_the_page_catches_up_after_losing_its_server(page, idle):
     expect(page.get_by_role("heading", name="Not found")).to_be_visible()
 
 
+def test_a_late_answer_does_not_hide_a_newer_state(page, idle):
+    job = idle.service.submit("search", idle.dataset, SearchSpec()).id
+    idle.service.cancel(job)
+    held = []
+    page.route("**/resume", lambda route: held.append((route, route.fetch())))
+    page.goto(f"{idle.url}/#/jobs/{job}")
+    with page.expect_response("**/events"):
+        press(page, "Resume")
+    expect(state(page)).to_have_text("running")
+    ((route, answer),) = held
+    assert answer.json()["state"] == "queued"
+    with page.expect_response("**/events"):
+        route.fulfill(response=answer)
+    expect(state(page)).to_have_text("running")
+    idle.service.cancel(job)
+
+
 def test_it_asks_for_the_token_until_it_is_right(page, idle):
     page.excused = "status of 401"
     job = idle.service.submit("search", idle.dataset, SearchSpec()).id

@@ -1,6 +1,6 @@
 // One job with its trials and its front, kept up to date from the server's events.
 
-import { get, sleep } from "../api.js";
+import { get, post, sleep } from "../api.js";
 import { listen } from "../events.js";
 import { title } from "../format.js";
 
@@ -30,6 +30,7 @@ export class Feed extends EventTarget {
   #isStale = true;
   #wantedField;
   #wake;
+  #stream;
 
   constructor(id, expenseField, signal, fail) {
     super();
@@ -74,7 +75,13 @@ export class Feed extends EventTarget {
     this.catchUp();
   }
 
-  setJob(job) {
+  /** An answer can be older than the latest event, so the stream starts over from the present. */
+  async act(action, document) {
+    this.#setJob(await post(`${this.path}/${action}`, document));
+    this.#stream?.abort();
+  }
+
+  #setJob(job) {
     const hasChanged = job.state !== this.job.state;
     this.job = job;
     this.dispatchEvent(new Event("job"));
@@ -106,14 +113,18 @@ export class Feed extends EventTarget {
   async #follow() {
     while (!this.signal.aborted) {
       if (isLive(this.job)) {
-        await listen(`${this.path}/events`, this.#seen, this.signal, (name, data) =>
-          name === "job" ? this.setJob(data) : this.catchUp(),
-        );
+        this.#stream = new AbortController();
+        const signal = AbortSignal.any([this.signal, this.#stream.signal]);
+        await listen(`${this.path}/events`, this.#seen, signal, (name, data) =>
+          name === "job" ? this.#setJob(data) : this.catchUp(),
+        ).catch((error) => {
+          if (!signal.aborted) throw error;
+        });
         await sleep(REST_MS);
       } else {
         // It may be resumed, here or elsewhere.
         await Promise.race([sleep(ENDED_POLL_MS), new Promise((wake) => (this.#wake = wake))]);
-        if (!document.hidden) this.setJob(await get(this.path, this.signal));
+        if (!document.hidden) this.#setJob(await get(this.path, this.signal));
       }
     }
   }

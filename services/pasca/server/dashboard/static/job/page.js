@@ -1,6 +1,6 @@
 // A job's heading, state and tabs.
 
-import { datasetName, post, remove } from "../api.js";
+import { datasetName, remove } from "../api.js";
 import { h, patch } from "../dom.js";
 import { ago, count, counted, duration, title } from "../format.js";
 import { action, ask, badge, heading, meter, notice } from "../parts.js";
@@ -13,8 +13,8 @@ import { trialsTab } from "./trials.js";
 
 function actions(feed) {
   const { job, path } = feed;
-  const cancel = async () => feed.setJob(await post(`${path}/cancel`));
-  const resume = async (document) => feed.setJob(await post(`${path}/resume`, document));
+  const cancel = () => feed.act("cancel");
+  const resume = (document) => feed.act("resume", document);
   async function extend() {
     const done = feed.points.size;
     const input = h("input", {
