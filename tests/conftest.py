@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,8 @@ pytest_plugins = ["tests.redis_server"]
 
 # At Ray's usual priority, workers would starve beside the tests that run in parallel.
 os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
+# A shell starts a background job with Ctrl-C ignored, which the commands under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(items):

@@ -15,6 +15,7 @@ from pasca.graph.folders import Manifest, opened_folder, save_folder
 from pasca.graph.graph import Graph
 from pasca.graph.options import ImportOptions
 from pasca.graph.report import ImportReport
+from pasca.npy import map_npy
 
 FORMAT_VERSION = 1
 MANIFEST = "graph.json"
@@ -81,7 +82,7 @@ def _write(folder: Path, stem: str, array: Column) -> dict[str, Any]:
 
 def _read(folder: Path, entry: dict[str, Any]) -> Any:
     def mapped(name: str) -> np.ndarray:
-        return np.asarray(np.load(folder / f"{name}.npy", mmap_mode="c", allow_pickle=False))
+        return map_npy(folder / f"{name}.npy")
 
     stem = entry["stem"]
     if entry["kind"] == "dense":

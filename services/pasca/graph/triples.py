@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field
 
 from pasca.graph.folders import opened_folder, save_folder
 from pasca.graph.triples_options import SPLITS, Split
+from pasca.npy import map_npy
 
 FORMAT_VERSION = 1
 MANIFEST = "triples.json"
@@ -74,6 +75,6 @@ def open_triples(folder: Path) -> KnowledgeGraph:
         return KnowledgeGraph(
             names.get_batch(0).column(0),
             tuple(manifest["relations"]),
-            {split: np.load(folder / f"{split}.npy", mmap_mode="c") for split in SPLITS},
+            {split: map_npy(folder / f"{split}.npy") for split in SPLITS},
             TriplesReport.model_validate(manifest["report"]),
         )

@@ -13,6 +13,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from pasca.errors import InputError
+from pasca.npy import map_npy
 from pasca.store.arrays import Array, aligned, bytes_of
 from pasca.store.base import MessageStore, checked_key, entry_size
 
@@ -52,7 +53,7 @@ class FileStore(MessageStore):
     def get(self, key: str, rows: slice | None = None) -> Array | None:
         path = self._entries / _file_name(key)
         try:
-            array = np.asarray(np.lib.format.open_memmap(path, mode="c"))
+            array = map_npy(path)
         except (FileNotFoundError, ValueError):  # ValueError: the file is cut short
             return None
         _touch(path)
