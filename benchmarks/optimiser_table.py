@@ -51,7 +51,13 @@ class Table:
             key: [self._values[key + choice][1] for choice in choices]
             for key in {key[: len(TRAINED)] for key in self._values}
         }
-        self._reference = (min(columns["val_error"]) + 0.10, math.log10(max(columns["cost"])))
+        self.settle_front()
+
+    def settle_front(self) -> None:
+        """Take the true front, and the reference point, from every architecture that is known."""
+        values = list(self._values.values())
+        errors, costs = zip(*values, strict=True)
+        self._reference = (min(errors) + 0.10, math.log10(max(costs)))
         self._whole = self._volume(values)
 
     def space(self, all_variants: bool) -> Space:
