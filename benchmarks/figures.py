@@ -60,7 +60,8 @@ def draw_front(jobs: Jobs, panels: Sequence[Axes]) -> None:
         panel.xaxis.set_major_formatter("{x:g}")
         panel.xaxis.set_minor_formatter(lambda x, _: f"{x:g}" if f"{x:e}"[0] in "25" else "")
     panels[0].lines[0].set_label("The front")
-    panels[0].figure.legend(loc="outside right center", frameon=False)
+    entries = panels[0].get_legend_handles_labels()
+    panels[0].figure.legend(*entries, loc="outside right center", frameon=False)
     for name, preset in zip(MARKED, presets, strict=True):
         latency = preset["best"]["latency_ms"]
         rival = next((model for model in front if model["latency_ms"] <= latency), front[-1])
@@ -112,19 +113,21 @@ def draw_gates(jobs: Jobs, panel: Axes, folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--to", type=Path, default=Path(__file__).parents[1] / "docs")
-    to = parser.parse_args().to
+    parser.add_argument("--only", choices=["front", "depth"])
+    options = parser.parse_args()
     plt.rcParams.update({"axes.spines.top": False, "axes.spines.right": False, "savefig.dpi": 120})
     layout = {"ncols": 2, "figsize": (9.5, 3.4), "layout": "constrained"}
     with tempfile.TemporaryDirectory() as folder, Server(Path(folder), "--workers", 2) as server:
         jobs = Jobs(server.client)
-        figure, panels = plt.subplots(**layout)
-        draw_front(jobs, panels)
-        figure.savefig(to / "front.png")
-
-        figure, (left, right) = plt.subplots(**layout)
-        draw_depth(jobs, left)
-        draw_gates(jobs, right, Path(folder) / "model")
-        figure.savefig(to / "depth.png")
+        if options.only != "depth":
+            figure, panels = plt.subplots(**layout)
+            draw_front(jobs, panels)
+            figure.savefig(options.to / "front.png")
+        if options.only != "front":
+            figure, (left, right) = plt.subplots(**layout)
+            draw_depth(jobs, left)
+            draw_gates(jobs, right, Path(folder) / "model")
+            figure.savefig(options.to / "depth.png")
 
 
 if __name__ == "__main__":
