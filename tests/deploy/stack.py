@@ -20,23 +20,20 @@ HOST = "127.0.0.1"
 _BUS_OFFSET = 10_000
 
 
-def _port_with_room_for_a_bus():
-    """Below the range from which the system hands out ports."""
-    while True:
-        port = random.randrange(10_000, 20_000)
-        with (
-            suppress(OSError),
-            socket.create_server((HOST, port)),
-            socket.create_server((HOST, port + _BUS_OFFSET)),
-        ):
-            return port
+def _ports_with_room_for_a_bus():
+    """Each once, and below the range from which the system hands out ports."""
+    for port in random.sample(range(10_000, 20_000), 100):
+        with suppress(OSError):
+            for needed in (port, port + _BUS_OFFSET):
+                socket.create_server((HOST, needed)).close()
+            yield port
 
 
 class Stack:
     def __init__(self, folder, containers):
         self.folder, self.containers, self.processes = folder, containers, {}
         addresses = [container.address for container in containers.values() if container.address]
-        self.ports = {address: _port_with_room_for_a_bus() for address in addresses}
+        self.ports = dict(zip(addresses, _ports_with_room_for_a_bus(), strict=False))
 
     def __enter__(self):
         return self
