@@ -64,7 +64,8 @@ def test_examples_from_tiles_equal_those_from_the_whole_graph(
 
 
 def test_a_search_under_a_tiny_budget_equals_the_one_in_memory(tmp_path, graph, cluster):
-    options = {"trials": 3, "strategy": "random", "space": SPACE, "seed": 3}
+    space = SPACE | {"consistency": 0}  # Only a worker with the whole graph would try it.
+    options = {"trials": 3, "strategy": "random", "space": space, "seed": 3}
     whole = Run(tmp_path / "whole", graph, **options)
     pool = {"workers": 2, "memory": BY_ROWS * NODES, "store": cluster[0].url}
     tiled = Run(tmp_path / "tiled", graph, pool=pool, **options)
