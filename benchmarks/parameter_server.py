@@ -1,12 +1,9 @@
 """Teams of two beside one worker, in speed and accuracy; an epoch beside DGL's GraphSAGE."""
 
 import argparse
-import json
 import os
 import pickle
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from collections import Counter
@@ -19,7 +16,7 @@ import torch
 from torch.nn.functional import cross_entropy, dropout
 
 from benchmarks.hop import skewed_graph
-from benchmarks.measure import DATA
+from benchmarks.measure import DATA, run_pasca
 from pasca.cluster.local_ray import local_ray
 from pasca.jobs.training.fitting import Fitted, fit_network
 from pasca.sgap.architecture import PRESETS, Design, Settings
@@ -190,11 +187,9 @@ def beside_graphsage(options: argparse.Namespace) -> None:
 def accuracy(seeds: int) -> None:
     for arch, size in product(("sgc", "mlp", "pasca-v2"), (1, 2)):
         with tempfile.TemporaryDirectory() as folder:
-            command = [sys.executable, "-m", "pasca", "train", DATA / "amazon_computers", "--json"]
-            command += ["--arch", arch, "--seeds", seeds, "--out", f"{folder}/run"]
-            command += ["--workers", 2, "--workers-per-trial", size]
-            finished = subprocess.run([*map(str, command)], check=True, capture_output=True)
-        result = json.loads(finished.stdout)["result"]
+            options = ["--arch", arch, "--seeds", seeds, "--out", f"{folder}/run"]
+            options += ["--workers", 2, "--workers-per-trial", size]
+            result = run_pasca("train", DATA / "amazon_computers", *options)["result"]
         print(f"{arch}, {size} worker(s): {result['test_score']:.3f} ± {result['test_std']:.3f}")
 
 
