@@ -79,6 +79,7 @@ class LiveTable(Table):
             inductive=False,
             depth=MAX_STEPS,
             keep_weights=False,
+            may_centre=True,
         )
         scores = trial.train(task.model_dump(), self._worker)["scores"]
         for post, score in zip(self._variants, scores, strict=True):

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import pasca
@@ -22,6 +23,17 @@ def test_every_preset_learns(tmp_path, graph, preset):
     outcome = Run(tmp_path, graph, "train", arch=preset, settings=SHORT).outcome
     assert outcome.best.architecture == PRESETS[preset]
     assert outcome.val_score > 0.35  # Chance is a quarter.
+
+
+@pytest.mark.parametrize("consistency", [0, 0.3])
+def test_a_deep_preset_learns_from_long_documents(tmp_path, consistency):
+    random, labels = np.random.default_rng(0), np.arange(200) % 4
+    words = random.random((200, 400)) < 0.5 + 0.3 * (np.arange(400) % 4 == labels[:, None])
+    nodes = pd.DataFrame({"id": range(200), "label": labels, "words": list(words.astype(float))})
+    edges = pd.DataFrame({"source": range(196), "target": range(4, 200)})
+    graph, settings = pasca.Graph.from_frames(nodes, edges), SHORT | {"consistency": consistency}
+    run = Run(tmp_path, graph, "train", arch="pasca-v3", seeds=2, settings=settings)
+    assert run.outcome.val_score > 0.9
 
 
 def test_scores_are_means_over_seeds(tmp_path, graph):

@@ -44,6 +44,8 @@ class TrainTask(PropagateTask):
     # Hops are computed to the job's greatest depth at once, since only some rows of each are kept.
     depth: int
     keep_weights: bool
+    # Tasks that were stored without it have checkpoints of uncentred weights.
+    may_centre: bool = False
 
 
 class PostScore(BaseModel):

@@ -139,6 +139,7 @@ class Trainer:
             inductive=self.spec.inductive,
             depth=self._depth,
             keep_weights=keep,
+            may_centre=True,
         )
         self.job.submit(key, "train", task, is_trial=True)
 

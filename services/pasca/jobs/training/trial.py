@@ -1,7 +1,7 @@
 """The training tasks, as a worker runs them."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -24,6 +24,7 @@ from pasca.jobs.training.tasks import (
 from pasca.jobs.training.timing import staged_ms, whole_ms
 from pasca.jobs.training.workspace import Workspace
 from pasca.sgap.architecture import Design
+from pasca.sgap.centring import centred
 from pasca.sgap.cost import parameter_count
 from pasca.sgap.metrics import Scorer
 from pasca.sgap.network import Network
@@ -58,7 +59,8 @@ def train(spec: Document, context: TaskContext) -> Document:
         graph = None
         if design.settings.consistency and isinstance(space, Workspace):
             graph = space.visible(design.settings.feature_scaling, task.inductive)
-        fitted = fit_network(network, *examples, design, scorer, task.seed, context, graph)
+        with centred(network, examples[0].messages) if task.may_centre else nullcontext():
+            fitted = fit_network(network, *examples, design, scorer, task.seed, context, graph)
         del examples, graph
 
         weights = safetensors.torch.save(network.state_dict())
