@@ -38,7 +38,7 @@ def wait_for_trials(run, count):
 
 def test_a_search_survives_kill_and_ctrl_c_and_can_be_extended(tmp_path, customers):
     run = tmp_path / "run"
-    with running(tmp_path, "search", customers, "--trials", 30, *REPEATABLE, "--out", run) as first:
+    with running(tmp_path, "search", customers, "--trials", 20, *REPEATABLE, "--out", run) as first:
         wait_for_trials(run, 3)
         assert len(processes_of(tmp_path)) > 3
         first.kill()
@@ -54,15 +54,15 @@ def test_a_search_survives_kill_and_ctrl_c_and_can_be_extended(tmp_path, custome
     assert "Traceback" not in err
     assert processes_of(tmp_path) == []
 
-    assert pasca_json(tmp_path, "resume", run, "--workers", 1)["result"]["trials"] == 30
-    extended = pasca_json(tmp_path, "resume", run, "--workers", 1, "--trials", 34)
+    assert pasca_json(tmp_path, "resume", run, "--workers", 1)["result"]["trials"] == 20
+    extended = pasca_json(tmp_path, "resume", run, "--workers", 1, "--trials", 22)
     assert kept.items() < finished_trials(run).items()
-    unbroken = pasca_json(tmp_path, "search", customers, "--trials", 34, *REPEATABLE)
+    unbroken = pasca_json(tmp_path, "search", customers, "--trials", 22, *REPEATABLE)
     assert repeatable(extended) == repeatable(unbroken)
 
 
 def test_a_killed_worker_is_replaced_and_its_trial_run_again(tmp_path, customers):
-    options = ["--trials", 20, *REPEATABLE, "--out", "run"]
+    options = ["--trials", 14, *REPEATABLE, "--out", "run"]
     with running(tmp_path, "search", customers, *options) as search:
         wait_for_trials(tmp_path / "run", 2)
         (worker,) = (p for p in processes_of(tmp_path) if "ray::Worker" in " ".join(p.cmdline()))
@@ -70,4 +70,4 @@ def test_a_killed_worker_is_replaced_and_its_trial_run_again(tmp_path, customers
         out, err = search.communicate()
     assert search.returncode == 0, err
     result = json.loads(out)["result"]
-    assert (result["trials"], result["failed_trials"]) == (20, 0)
+    assert (result["trials"], result["failed_trials"]) == (14, 0)

@@ -17,13 +17,25 @@ from tests.system.commands import pasca_json, processes_of
 ROOT = Path(__file__).resolve().parents[2]
 
 
+def traced_json(folder, *arguments):
+    """Leaves the network calls in the file `calls`."""
+    calls = "trace=connect,bind,sendto,sendmsg,sendmmsg"
+    strace = ["strace", "-f", "-qq", "--seccomp-bpf", "-e", calls, "-o", "calls"]
+    try:
+        return pasca_json(folder, *arguments, prefix=strace)
+    except AssertionError as failure:
+        # strace itself gives up if a process is killed in the instant after it was suspended.
+        if "strace: ptrace(PTRACE_LISTEN" not in str(failure):
+            raise
+    shutil.rmtree(folder / "run")
+    return pasca_json(folder, *arguments, prefix=strace)
+
+
 def test_a_search_through_redis_connects_to_loopback_alone(tmp_path, customers, redis_url):
     if not shutil.which("strace"):
         pytest.skip("strace is not installed")
-    calls = "trace=connect,bind,sendto,sendmsg,sendmmsg"
-    strace = ["strace", "-f", "-qq", "--seccomp-bpf", "-e", calls, "-o", "calls"]
     options = ["--trials", 8, "--workers", 2, "--finalists", 1, "--seeds", 2, "--out", "run"]
-    job = pasca_json(tmp_path, "search", customers, *options, "--store", redis_url, prefix=strace)
+    job = traced_json(tmp_path, "search", customers, *options, "--store", redis_url)
 
     assert (job["type"], job["state"], job["error"]) == ("search", "succeeded", None)
     assert (job["result"]["trials"], job["result"]["architectures"]) == (8, 8 * 61)
@@ -48,8 +60,9 @@ def test_a_search_through_redis_connects_to_loopback_alone(tmp_path, customers, 
 
 
 def test_forty_trials_on_cora_reach_80_percent(tmp_path, shared_data):
-    # These options make the search repeat. benchmarks/accuracy.py runs the default over seeds.
-    options = ["--trials", 40, "--workers", 1, "--objectives", "error,cost"]
+    # These options make the search repeat, and quick. benchmarks/chosen.py runs the default.
+    (tmp_path / "plain.yaml").write_text("consistency: 0")
+    options = ["--trials", 40, "--workers", 1, "--objectives=error,cost", "--space=plain.yaml"]
     result = pasca_json(tmp_path, "search", shared_data / "cora", *options)["result"]
     assert result["best"]["test_score"] >= 0.80
 
