@@ -139,7 +139,7 @@ class Trainer:
             inductive=self.spec.inductive,
             depth=self._depth,
             keep_weights=keep,
-            may_centre=True,
+            may_centre=design.settings.feature_scaling == "none",
         )
         self.job.submit(key, "train", task, is_trial=True)
 
