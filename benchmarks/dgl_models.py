@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, dropout
+from torch.nn.functional import cross_entropy, dropout, one_hot
 
 import pasca
 from benchmarks.measure import DATA
@@ -41,7 +41,7 @@ class Model(nn.Module):
     """The first product is pasca's, which keeps sparse features sparse under dropout."""
 
     def __init__(self, kind: Kind, widths: list[int], rate: float) -> None:
-        from dgl.nn import APPNPConv, GraphConv
+        from dgl.nn import GraphConv
 
         super().__init__()
         self.kind, self.rate = kind, rate
@@ -49,9 +49,10 @@ class Model(nn.Module):
             nn.init.xavier_uniform_(torch.empty(shape)) for shape in pairwise(widths)
         )
         self.biases = nn.ParameterList(torch.zeros(width) for width in widths[1:])
-        self.convolution, self.pagerank = GraphConv(1, 1, "both", False, False), APPNPConv(10, 0.1)
+        self.convolution = GraphConv(1, 1, "both", False, False)
 
     def forward(self, graph: object, features: ScaledFeatures | NoisyFeatures) -> Tensor:
+        """Logits, which APPNP has yet to propagate."""
         hidden = features.project(self.weights[0])
         for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             before = hidden
@@ -60,7 +61,7 @@ class Model(nn.Module):
             hidden = (hidden if self.kind == "appnp" else self.convolution(graph, hidden)) + bias
             if self.kind == "resgcn" and 0 < layer < len(self.weights) - 1:
                 hidden = hidden + before
-        return self.pagerank(graph, hidden) if self.kind == "appnp" else hidden
+        return hidden
 
 
 @cache
@@ -68,11 +69,26 @@ def _loaded(name: str) -> tuple[pasca.Graph, object, Tensor]:
     import dgl
 
     torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
     dgl.utils.set_num_threads(1)
     graph = pasca.load_graph(DATA / name)
     statistics = column_statistics(graph.features, np.arange(len(graph.labels)))
     edges = dgl.add_self_loop(dgl.from_scipy(sp.csr_matrix(graph.adjacency)))
     return graph, edges, torch.from_numpy(statistics)
+
+
+def _pagerank(name: str, values: Tensor) -> Tensor:
+    from dgl.nn import APPNPConv
+
+    return APPNPConv(10, 0.1)(_loaded(name)[1], values)
+
+
+@cache
+def _training_pagerank(name: str) -> Tensor:
+    """[training rows, nodes]. The propagation is linear and symmetric, and slow at every step."""
+    graph = _loaded(name)[0]
+    rows = torch.tensor(graph.rows(TRAIN))
+    return _pagerank(name, one_hot(rows, len(graph.labels)).T.float().contiguous()).T
 
 
 def usual(name: str) -> Settings:
@@ -94,11 +110,15 @@ def train(name: str, kind: Kind, settings: Settings, seed: int, layers: int = 2)
     for epoch in range(1, settings.epochs + 1):
         noisy.redraw()
         adam.zero_grad()
-        cross_entropy(model.train()(edges, noisy)[rows], labels[rows]).backward()
+        logits = model.train()(edges, noisy)
+        logits = _training_pagerank(name) @ logits if kind == "appnp" else logits[rows]
+        cross_entropy(logits, labels[rows]).backward()
         adam.step()
         if epoch % STEPS_BETWEEN_CHECKS == 0:
             with torch.no_grad():
-                is_right = (model.eval()(edges, clean).argmax(dim=1) == labels).numpy()
+                logits = model.eval()(edges, clean)
+                logits = _pagerank(name, logits) if kind == "appnp" else logits
+            is_right = (logits.argmax(dim=1) == labels).numpy()
             scores = Scores(*(float(is_right[graph.rows(part)].mean()) for part in (VAL, TEST)))
             if scores.validation > best.validation:
                 best, best_epoch = scores, epoch
