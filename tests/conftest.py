@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from examples import make_graph
-from pasca.sgap.latency import one_thread
+from pasca_kernels.threads import one_thread
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -16,6 +16,16 @@ def thread_count() -> int:
 
 
 @contextmanager
+def one_thread() -> Iterator[None]:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@contextmanager
 def parallel_launch() -> Iterator[None]:
     torch_threads = torch.get_num_threads()
     with _one_launch_at_a_time:

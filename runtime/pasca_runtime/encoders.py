@@ -165,6 +165,8 @@ class LevelEncoder(ColumnEncoder):
 
     type: Literal["category", "tokens"]
     levels: tuple[str, ...]
+    # Whether a job left out the rarer levels, which were then seen but not kept.
+    is_cut: bool = Field(default=False, exclude_if=lambda given: not given)
 
     @property
     def width(self) -> int:
@@ -175,7 +177,7 @@ class LevelEncoder(ColumnEncoder):
         if cells and not known:
             warn(f"Column {shown(self.name)} has no value that the model has seen.")
         # Of a column that was cut short, the rarer values were seen but not kept.
-        elif cells and self.type == "category" and self.width < MAX_CATEGORIES:
+        elif cells and self.type == "category" and self.width < MAX_CATEGORIES and not self.is_cut:
             warn(
                 f"Column {shown(self.name)} has values that the model has not seen "
                 f"({some(examples)}) in {counted(cells, 'cell')}, which count as blank."
@@ -206,6 +208,63 @@ class LevelEncoder(ColumnEncoder):
         """Files spell a boolean in any case."""
         spelled = ((level.lower(), place) for place, level in enumerate(self.levels))
         return {word == "true": place for word, place in spelled if word in ("true", "false")}
+
+
+class BlankEncoder(ColumnEncoder):
+    """A feature that is 1 where a column of single values has none that `values` can read."""
+
+    type: Literal["blank"] = "blank"
+    values: ScalarEncoder
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    def encode_cells(self, cells: Sequence[object], reading: Reading) -> np.ndarray:
+        found = [self.values.value_of(cell, reading) for cell in self._single(cells)]
+        return np.asarray(np.isnan(np.array(found, float)[:, None]), np.float32)
+
+
+class CodeEncoder(ColumnEncoder):
+    """A category of many values as a few numbers for each. Blank and unseen ones are zeros."""
+
+    type: Literal["code"] = "code"
+    levels: tuple[str, ...] = Field(min_length=1)
+    # What each feature tells, and its number for each level.
+    meanings: tuple[str, ...] = Field(min_length=1)
+    numbers: tuple[tuple[float, ...], ...]
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        if list(map(len, self.numbers)) != [len(self.levels)] * len(self.meanings):
+            raise ValueError("each meaning needs a number for each level")
+        return self
+
+    def __eq__(self, other: object) -> bool:
+        """pydantic would compare the cached array too."""
+        return isinstance(other, CodeEncoder) and self.model_dump() == other.model_dump()
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.meanings))
+
+    @property
+    def width(self) -> int:
+        return len(self.meanings)
+
+    def rows_at(self, places: ArrayLike) -> np.ndarray:
+        """The features of these levels, and zeros for -1."""
+        return np.asarray(self._table.take(np.asarray(places, int), axis=0))
+
+    def encode_cells(self, cells: Sequence[object], reading: Reading) -> np.ndarray:
+        return self.rows_at([self._places.get(read.text_of(c), -1) for c in self._single(cells)])
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        return np.pad(np.array(self.numbers, np.float32).T, [(0, 1), (0, 0)])
+
+    @cached_property
+    def _places(self) -> dict[str | None, int]:
+        return {level: place for place, level in enumerate(self.levels)}
 
 
 class WordEncoder(ColumnEncoder):
@@ -253,5 +312,6 @@ def tf_idf(counts: np.ndarray, idfs: np.ndarray, rows: np.ndarray) -> np.ndarray
 
 # A sentence encoder needs torch, so the runtime takes its embeddings as vectors.
 Encoder: TypeAlias = Annotated[
-    ScalarEncoder | VectorEncoder | LevelEncoder | WordEncoder, Field(discriminator="type")
+    ScalarEncoder | VectorEncoder | LevelEncoder | WordEncoder | BlankEncoder | CodeEncoder,
+    Field(discriminator="type"),
 ]

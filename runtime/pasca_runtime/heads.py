@@ -5,23 +5,44 @@ from typing import Any
 
 # A NumPy array or a torch tensor, which have no type in common.
 Array = Any
+# Added to a row's variance, so that a row of equal numbers can be normalised.
+NORM_EPSILON = 1e-5
 
 
 def network_logits(
     product: Array,
     layers: Iterable[tuple[Array, Array]],
     rectified_times: Callable[[Array, Array], Array],
+    normalised: Callable[[Array], Array] | None = None,
 ) -> Array:
     """[rows, outputs], from the input times the first weight. A layer is a weight and a bias.
 
-    `rectified_times(hidden, weight)` is ReLU(hidden) @ weight, and may overwrite `hidden`.
+    `rectified_times(hidden, weight)` is ReLU(hidden) @ weight, and may overwrite `hidden`. With
+    `normalised`, each later layer reads normalised rows, and a hidden one adds to what it read.
     """
     (_, first_bias), *rest = layers
     hidden = product + first_bias
-    for weight, bias in rest:
-        hidden = rectified_times(hidden, weight)
+    for place, (weight, bias) in enumerate(rest, start=1):
+        read, hidden = hidden, rectified_times(normalised(hidden) if normalised else hidden, weight)
         hidden += bias
+        if normalised and place < len(rest):
+            hidden += read
     return hidden
+
+
+def along_ramps(x: Array, knots: Array, slopes: Array, start: Array) -> Array:
+    """Each column under its own rising line, which bends at the knots and is flat beyond them.
+
+    knots: [ramps + 1, columns], slopes: [ramps, columns], start: [columns].
+    """
+    total = start
+    for low, high, slope in zip(knots[:-1], knots[1:], slopes, strict=True):
+        rise = x.clip(low, high)
+        rise -= low
+        rise *= slope
+        rise += total
+        total = rise
+    return total
 
 
 def forest_logits(

@@ -113,15 +113,14 @@ class Outputs(_Stored):
     def bounded(self, soft: np.ndarray) -> np.ndarray:
         """Soft predictions that a correction may have pushed out of their range, back within it."""
         if self.task == "classification":
-            return self._normalised(np.maximum(soft, 0))
+            return self.normalised(np.maximum(soft, 0))
         return soft.clip(0, 1) if self.task == "multilabel" else soft
 
-    def finished(self, soft: np.ndarray) -> np.ndarray:
-        outputs = self._normalised(soft)
+    def calibrated(self, outputs: np.ndarray) -> np.ndarray:
         return self.calibration.apply(outputs) if self.calibration else outputs
 
     def items(self, ids: Sequence[str], outputs: np.ndarray) -> list[dict[str, Any]]:
-        """An answer for each row of finished outputs."""
+        """An answer for each row of calibrated outputs."""
         if self.task == "regression":
             numbers = (self.mean + self.deviation * outputs[:, 0].astype(float)).tolist()
             return [{"id": node, "prediction": x} for node, x in zip(ids, numbers, strict=True)]
@@ -151,7 +150,7 @@ class Outputs(_Stored):
             for place, row in zip(likeliest(outputs, positive, self.threshold), rows, strict=True)
         ]
 
-    def _normalised(self, soft: np.ndarray) -> np.ndarray:
+    def normalised(self, soft: np.ndarray) -> np.ndarray:
         if self.task == "classification":
             return np.asarray(soft / soft.sum(axis=1, keepdims=True))
         return np.asarray(soft[:, :-1] / soft[:, -1:])

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pasca_runtime.plan import OperatorName
-from pasca_runtime.storage import Snapshot
+from pasca_runtime.storage import Snapshot, rows_at
 
 _MOST_DENSE = 2**16
 _BLOCK_NUMBERS = 2**22
@@ -101,6 +101,10 @@ class Patch:
     def rows(self, name: str) -> np.ndarray:
         """The patch's rows of a stored array, with zeros for new nodes."""
         return self._snapshot.rows(name, self.stored)
+
+    def take(self, array: np.ndarray) -> np.ndarray:
+        """The same, of a dense array."""
+        return rows_at(array, self.stored)
 
     @property
     def pairs(self) -> tuple[np.ndarray, np.ndarray]:

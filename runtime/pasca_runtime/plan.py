@@ -51,6 +51,32 @@ class Labels(_Part):
     kind: Literal["labels"] = "labels"
 
 
+class Extra(_Part):
+    """Columns that are stored under this name: from a row's own cells, or else an embedding."""
+
+    kind: Literal["extra"] = "extra"
+    name: Literal["blanks", "codes", "fastrp"]
+
+
+Input = Powers | Horner | Neighbourhood | Labels | Extra
+
+
+class Steps(_Part):
+    """What one model does with its own arrays, from features to outputs."""
+
+    scaling: Scaling
+    inputs: tuple[Annotated[Input, Field(discriminator="kind")], ...]
+    # How many of the plan's paths it reads, if not all.
+    path_count: int | None = None
+    # Of a network. 0 stands for trees.
+    layers: int
+    is_residual: bool = False
+    correction: float = 0.0
+    smoothing: OperatorName | None = None
+    # Of its evidence, in a blend.
+    factor: float = 1.0
+
+
 class Message(_Part):
     """What a table's rows send along a path: a series for each narrow feature, and a wide part."""
 
@@ -102,8 +128,11 @@ class Condition(_Part):
     value: str
 
 
-class Plan(_Part):
+class Plan(Steps):
     """A model, as steps over the stored state of a graph."""
+
+    # The further members of a blend. The arrays of the first of them start with `member1.`.
+    others: tuple[Steps, ...] = ()
 
     tables: dict[str, Table]
     target: str
@@ -122,16 +151,9 @@ class Plan(_Part):
     encoders: tuple[Encoder, ...]
     # The columns of a FastRP embedding, which follow the encoded ones.
     structure: int = 0
-    scaling: Scaling
-    inputs: tuple[
-        Annotated[Powers | Horner | Neighbourhood | Labels, Field(discriminator="kind")], ...
-    ]
+    extras: dict[str, tuple[Encoder, ...]] = {}
     messages: tuple[Message, ...] = ()
     paths: tuple[Path, ...] = ()
-    # Of a network. 0 stands for trees.
-    layers: int
-    correction: float = 0.0
-    smoothing: OperatorName | None = None
     outputs: Outputs
 
 

@@ -2,26 +2,26 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import ValidationError
 
 from pasca_runtime.additions import Additions
+from pasca_runtime.blending import concluded, evidence
 from pasca_runtime.cells import text_of
 from pasca_runtime.errors import FieldError, InputWarning
-from pasca_runtime.heads import forest_logits, network_logits
-from pasca_runtime.inputs import Inputs
 from pasca_runtime.patch import Patch
 from pasca_runtime.paths import Paths
 from pasca_runtime.phrases import shown, some
 from pasca_runtime.plan import Facts
 from pasca_runtime.question import Question, field_error, unknown_ids
+from pasca_runtime.stages import Request, Stages
 from pasca_runtime.storage import Snapshot
 
 # What the stored rows of one request's nodes may take. Working on them takes a few times that.
 _MOST_PATCH_BYTES = 2**28
-_FOREST_NUMBERS = 2**22
 _STALE_PATHS = "The paths of stored nodes are those of the snapshot, without this request's rows."
 
 
@@ -41,8 +41,11 @@ class Scorer:
         self.snapshot = snapshot
         self._plan, self._arrays = snapshot.plan, snapshot.arrays
         self._size = self._plan.tables[self._plan.target].size
-        by_node = ("hops", "summary", "labels", "errors", "smoothing")
-        numbers = sum(self._arrays[name][:1].size for name in by_node if name in self._arrays)
+        steps = enumerate([self._plan, *self._plan.others])
+        self._members = [Stages(snapshot, each, number) for number, each in steps]
+        known = (array for name, array in self._arrays.items() if name.endswith("is_known"))
+        self._known = next(known, None)
+        numbers = max(member.numbers_by_node for member in self._members)
         numbers += sum(each.width for each in self._plan.encoders) + self._plan.structure
         self._most_nodes = _MOST_PATCH_BYTES // (4 * numbers + 64)
 
@@ -66,10 +69,9 @@ class Scorer:
         """Score `ids`, or else the `nodes`, or else every stored node.
 
         `nodes` and `edges` are rows like those of the graph's tables, or DataFrames, and count for
-        this call alone.
-        In a graph with times, they are seen as of `at`, by default their latest time.
-        `unknown_nodes="drop"` skips an edge to an id that is not known. Bad rows raise InputError,
-        and doubtful ones give an InputWarning.
+        this call alone. In a graph with times, they are seen as of `at`, by default their latest
+        time. `unknown_nodes="drop"` skips an edge to an id that is not known. Bad rows raise
+        InputError, and doubtful ones give an InputWarning.
         """
         if nodes is not None and not len(nodes) and ids is None:
             return []
@@ -129,52 +131,25 @@ class Scorer:
                 ["edges" if len(listed) <= self._most_nodes else "nodes"],
                 f"touch {len(patch):,} nodes, and this model takes {self._most_nodes:,} at once",
             )
-        is_fresh = patch.stored < 0 if plan.paths else np.ones(len(patch), bool)
-        is_known = patch.rows("is_known") if "is_known" in self._arrays else ~np.ones_like(is_fresh)
-        # A node with a known label keeps its answer, which the label has no part in.
-        is_fresh &= ~is_known
+        is_known = np.zeros(len(patch), bool) if self._known is None else patch.take(self._known)
         asked = [(row, patch.places[n]) for row, n in enumerate(wanted) if n in patch.places]
+        # A node with a known label keeps its answer.
         rows, places = np.array([a for a in asked if not is_known[a[1]]], int).reshape(-1, 2).T
         features = added.encoded(plan.target, self.snapshot.node_encoder)
         if not len(rows):
             return
-        if not (plan.correction or plan.smoothing):  # Then no other node's prediction is read.
-            is_fresh &= np.bincount(places, minlength=len(patch)) > 0
-        soft = patch.rows("soft")
-        if is_fresh.any():
-            soft[is_fresh] = plan.outputs.soft(self._logits(patch, features, added, is_fresh))
-        if plan.correction:
-            errors = patch.rows("errors")
-            spreading = patch.operator("neighbours", plan.correction * ~is_known)
-            spread = spreading.hops(errors, errors[:, 0], errors[None, :, 0])[-1]
-            soft = plan.outputs.bounded(soft + spread)
-        if plan.smoothing:
-            powers = patch.operator(plan.smoothing).hops(patch.rows("smoothing"), soft)
-            soft = np.tensordot(self._arrays["smoothing.weights"], powers, 1)
-        outputs[rows] = plan.outputs.finished(soft[places])
-
-    def _logits(
-        self, patch: Patch, features: np.ndarray, added: Additions, rows: np.ndarray
-    ) -> np.ndarray:
-        plan, arrays, inputs = self._plan, self._arrays, Inputs(self.snapshot, patch, features)
-        parts = [inputs.columns(part)[rows] for part in plan.inputs]
-        if plan.paths:
-            paths = Paths(self.snapshot, added)
-            parts += (paths.columns(n)[rows[: len(features)]] for n in range(len(plan.paths)))
-        x = np.concatenate(parts, axis=1)
-        if plan.layers:
-            layers = [(arrays[f"weights.{n}"], arrays[f"biases.{n}"]) for n in range(plan.layers)]
-            logits = network_logits(x @ layers[0][0], layers, lambda x, w: np.maximum(x, 0) @ w)
-            return np.asarray(logits)
-        forest = arrays["columns"], arrays["thresholds"], arrays["leaves"]
-        step = max(1, _FOREST_NUMBERS // forest[2][:, 0].size)
-        blocks = (x[start : start + step] for start in range(0, len(x), step))
-        sums = np.concatenate([forest_logits(block, *forest, np.arange) for block in blocks])
-        return np.asarray(sums + arrays["bias"])
+        path = cache(Paths(self.snapshot, added).columns) if plan.paths else None
+        request = Request(patch, added, features, path, places)
+        found, task = [each.outputs(request) for each in self._members], plan.outputs.task
+        if plan.others:
+            terms = zip(self._members, found, strict=True)
+            total = np.sum([each.steps.factor * evidence(task, x) for each, x in terms], axis=0)
+            found = [concluded(task, total)]
+        outputs[rows] = plan.outputs.calibrated(found[0])
 
     def _require_scorable(self, added: Additions) -> None:
         """A stored node's paths would need all its rows, and its own label could reach it."""
-        is_known = self._arrays.get("is_known")
+        is_known = self._known
         for row in added.nodes:
             if row.place < self._size and (
                 self._plan.paths or (is_known is not None and is_known[row.place])

@@ -21,7 +21,7 @@ from pasca_runtime.plan import Facts, Plan
 from pasca_runtime.rows import RowEncoder
 
 FORMAT: Final = "pasca-snapshot"
-FORMAT_VERSION: Final = 1
+FORMAT_VERSION: Final = 2
 MANIFEST_FILE = "snapshot.json"
 PLAN_FILE = "plan.json"
 
@@ -30,7 +30,7 @@ _FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 
 class Manifest(BaseModel):
     format: Literal["pasca-snapshot"] = FORMAT
-    format_version: Literal[1] = FORMAT_VERSION
+    format_version: Literal[1, 2] = 1
     facts: Facts
     content: _FileName
     sha256: dict[_FileName, str]
@@ -47,6 +47,10 @@ class Snapshot:
         return RowEncoder(self.plan.encoders, self.plan.tables[self.plan.target].ranges)
 
     @cached_property
+    def extra_encoders(self) -> dict[str, RowEncoder]:
+        return {name: RowEncoder(encoders, {}) for name, encoders in self.plan.extras.items()}
+
+    @cached_property
     def message_encoders(self) -> list[tuple[RowEncoder, RowEncoder]]:
         """For each message, those of its narrow and of its wide part."""
         ranges = {name: table.ranges for name, table in self.plan.tables.items()}
@@ -58,9 +62,7 @@ class Snapshot:
     def rows(self, name: str, places: np.ndarray) -> np.ndarray:
         """These rows of an array, which may be stored as CSR, with zeros for a place of -1."""
         if name in self.arrays:
-            found: np.ndarray = self.arrays[name].take(places, axis=0)
-            found[places < 0] = 0
-            return found
+            return rows_at(self.arrays[name], places)
         indptr, indices, values, shape = (
             self.arrays[f"{name}.{part}"] for part in ("indptr", "indices", "values", "shape")
         )
@@ -85,6 +87,12 @@ class Snapshot:
     def ids_of(self, nodes: Iterable[int]) -> list[str]:
         text, starts = self.arrays["ids.text"], self.arrays["ids.starts"]
         return [text[starts[node] : starts[node + 1]].tobytes().decode() for node in nodes]
+
+
+def rows_at(array: np.ndarray, places: np.ndarray) -> np.ndarray:
+    found: np.ndarray = array.take(places, axis=0)
+    found[places < 0] = 0
+    return found
 
 
 def id_keys(ids: Iterable[str]) -> np.ndarray:

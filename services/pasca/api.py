@@ -82,7 +82,7 @@ def _as_html(outcome: Outcome, tables: Mapping[str, Mapping[str, ModelRecord]]) 
             "model": name,
             **scores,
             "ms for all nodes": model.latency_ms,
-            "architecture": str(model.architecture),
+            "architecture": model.description,
         }
 
     best = f"The best model by {TITLES[outcome.metric]} is {outcome.best.id}."

@@ -180,11 +180,14 @@ class SearchKeywords(LearningKeywords, total=False):
     max_latency_ms: float | None
     strategy: str
     finalists: int
+    retrain: str
+    blend: int
 
 
 class TrainKeywords(LearningKeywords, total=False):
     arch: StrPath | Mapping[str, Any] | BaseModel
     settings: Mapping[str, Any]
+    members: Sequence[Mapping[str, Any] | BaseModel]
     tune: int
 
 
@@ -247,6 +250,7 @@ class LinkSearchKeywords(LinkFittingKeywords, total=False):
     time_limit: Duration | None
     strategy: str
     finalists: int
+    retrain: str
     seeds: int
 
 

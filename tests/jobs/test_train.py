@@ -103,7 +103,18 @@ def test_a_graph_without_test_nodes_has_no_test_score(tmp_path, tables):
 
 def test_a_rare_class_sets_the_metric_and_adds_class_weights(graph, rare_graph):
     assert Goal.of(SearchSpec(), graph) == Goal(
-        "accuracy", None, False, False, True, Settings(), None, {}, range(1), True
+        "accuracy",
+        None,
+        False,
+        False,
+        True,
+        Settings(),
+        None,
+        {},
+        range(1),
+        True,
+        False,
+        ("fastrp",),
     )
     assert Goal.of(SearchSpec(), rare_graph).metric == "average_precision"
     assert Goal.of(SearchSpec(positive="fine"), rare_graph).metric == "accuracy"

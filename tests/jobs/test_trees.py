@@ -153,7 +153,7 @@ def test_a_default_search_tries_trees_early_and_has_them_as_a_baseline(graph, tm
 @pytest.mark.parametrize(
     ("width", "space", "heads"),
     [
-        (2, "default", ("mlp", "trees")),
+        (2, "default", ("mlp", "residual", "trees")),
         (2, "paper", ("mlp",)),
         (2, {"message_aggregator": "adaptive"}, ("mlp",)),
         (300, "default", ("mlp",)),

@@ -10,7 +10,7 @@ from pasca.linkpred.metrics import metrics_of
 from pasca.linkpred.models import new_model
 from pasca.linkpred.scorers import ModelScorer
 from pasca.linkpred.training import Training
-from pasca.sgap.latency import one_thread
+from pasca_kernels.threads import one_thread
 from tests.linkpred.support import dataset_of, load, write_world
 
 

@@ -24,9 +24,9 @@ from pasca.relations import ranking
 from pasca.relations.fitting import PathFitter
 from pasca.server.home import Home
 from pasca.sgap.architecture import Design
-from pasca.sgap.latency import one_thread
 from pasca.store import open_store
 from pasca.tiles.source import GraphArrays
+from pasca_kernels.threads import one_thread
 from tests.in_process import ONLY_NETWORKS, Run, drive, in_process_service, repeatable, without
 from tests.relations.shop import CAUSE, shop_graph, shop_tables
 from tests.relations.support import random_schema

@@ -15,6 +15,7 @@ from pasca.deliver.model import Model
 from pasca.deliver.tables import write_table
 from pasca.web.rest import prediction
 from pasca.web.rest.prediction import Need
+from tests.jobs.test_extras import planted
 from tests.rest.support import (
     API,
     EDGES,
@@ -149,6 +150,20 @@ def test_rows_follow_renamed_columns_weights_and_lists(searched, tables, tmp_pat
     assert_same(answer, downloaded(client, model, tmp_path).predict(whole)[-1:])
     unweighted = {"nodes": rows(new), "edges": rows(links.drop(columns="calls"))}
     assert faulty_fields(client.post(route, json=unweighted)) == ["edges.0.calls"]
+
+
+def test_new_rows_bring_their_blanks_and_codes(searched, tmp_path):
+    client, (nodes, edges) = searched.client, planted("codes")
+    dataset = upload(client, {}, nodes=csv(nodes), edges=csv(edges)).json()["id"]
+    arch = {"blanks": True, "codes": True, "fastrp": True}
+    job = finished(client, type="train", dataset=dataset, arch=arch, settings={"epochs": 5})
+    model = job["result"]["best"]["id"]
+    new = nodes[:2].assign(id=[5000, 5001], age=[None, 30], postcode=["Z3", "unseen"])
+    links = pd.DataFrame({"source": [5000, 5001], "target": [1, 2]})
+    whole = pasca.Graph.from_frames(pd.concat([nodes, new]), pd.concat([edges, links]))
+    question = {"nodes": rows(new), "edges": rows(links)}
+    answer = client.post(f"{API}/models/{model}/predict", json=question)
+    assert_same(answer, downloaded(client, model, tmp_path).predict(whole)[-2:])
 
 
 def test_new_edges_pass_the_stored_filter(searched, tables, tmp_path):

@@ -17,12 +17,12 @@ from pasca.deliver.bundle import make_manifest
 from pasca.deliver.judging.finishing import Finishing
 from pasca.deliver.model import Model
 from pasca.deliver.snapshot.making import make_snapshot
-from pasca.graph.arrays import PathSize
 from pasca.relations.use import PathUse
-from pasca.sgap.architecture import Architecture, Design, Settings
+from pasca.sgap.architecture import Design, Settings
+from pasca.sgap.blend import Blend
 from pasca.sgap.features import column_statistics
 from pasca.sgap.pipeline import Pipeline
-from pasca.sgap.records import ModelRecord, Outcome
+from pasca.sgap.records import Member, ModelRecord, Outcome
 from pasca_runtime.scorer import Scorer
 
 TASKS = ("classification", "regression", "multilabel")
@@ -33,7 +33,7 @@ QUESTION = {
 RUNTIME = [sys.executable, "-m", "pasca_runtime"]
 
 
-def tables(seed, task="classification", count=60, is_sparse=False):
+def tables(seed, task="classification", count=60, is_sparse=False, with_codes=False):
     random = np.random.default_rng(seed)
     labels = {
         "classification": random.choice(["a", "b", "c"], count),
@@ -46,6 +46,8 @@ def tables(seed, task="classification", count=60, is_sparse=False):
         random.random(count) < 0.1, np.nan, random.normal(40, 9, count).round(1)
     )
     nodes["plan"] = random.choice(["basic", "gold", "free"], count)
+    if with_codes:
+        nodes["postcode"] = [f"Z{n // 2 % 40}" for n in range(count)]
     if is_sparse:
         nodes["tags"] = [[f"w{n}" for n in random.integers(70, size=2)] for _ in range(count)]
     pairs = np.unique(np.sort(random.integers(count, size=(3 * count, 2))), axis=0)
@@ -58,19 +60,25 @@ def graph_of(nodes, edges, task=None, **options):
     return pasca.Graph.from_frames(nodes, edges, task=task, column=types, **options)
 
 
-def random_model(graph, seed=0, paths=(), settings=(), structure=None, finished=False, **chosen):
-    """Its weights are random, and large enough for every input to show."""
-    settings = Settings(
-        **{"hidden_size": 3, "epochs": 6, "feature_scaling": "standard"} | dict(settings)
-    )
-    design = Design(architecture=Architecture(paths=len(paths), **chosen), settings=settings)
+def random_model(
+    graph, seed=0, paths=(), settings=(), structure=None, finished=False, others=(), **chosen
+):
+    """Its weights are random, and large enough for every input to show. `others` make a blend."""
+
+    def design_of(settings=(), **chosen):
+        usual = {"hidden_size": 3, "epochs": 6, "feature_scaling": "standard"}
+        return Design(architecture=chosen, settings=Settings(**usual | dict(settings)))
+
+    designs = [design_of(settings, paths=len(paths), **chosen), *(design_of(**x) for x in others)]
+    members = [Member(share=0.5, sharpness=0.5 + n / 2, **dict(x)) for n, x in enumerate(designs)]
     record = ModelRecord(
         id="j1-t1-m0",
         val_score=0.5,
         test_score=None,
         latency_ms=1,
         cost=1,
-        **{"parameters": 1, "train_time": 1, **dict(design)},
+        members=members if others else (),
+        **{"parameters": 1, "train_time": 1, **dict(designs[0])},
     )
     outcome = Outcome(
         metric=graph.target.metrics[0],
@@ -85,12 +93,17 @@ def random_model(graph, seed=0, paths=(), settings=(), structure=None, finished=
     statistics = np.tile([[0], [1]], blank.width).astype(np.float32)
     own = graph.features.shape[1]
     statistics[:, :own] = column_statistics([graph.features], own)
-    sizes = [PathSize(width=path.width) for path in blank.paths]
-    pipeline = Pipeline.untrained(design, blank.predicts, torch.from_numpy(statistics), seed, sizes)
+    pipelines = [
+        Pipeline.untrained(each, blank.predicts, torch.from_numpy(statistics), seed, blank.blocks)
+        for each in designs
+    ]
     generator = torch.Generator().manual_seed(seed)
-    for array in pipeline.predictor.arrays().values():
+    for name, array in (x for each in pipelines for x in each.predictor.arrays().items()):
         if array.is_floating_point():
             array.normal_(std=0.4, generator=generator)
+        if name == "knots":
+            array.copy_(array.sort(dim=0).values)
+    pipeline = Blend.of(pipelines, [each.factor for each in members]) if others else pipelines[0]
     stored = make_manifest(record, outcome, graph, pipeline.weights()), pipeline.weights()
     if finished:
         finishing = Finishing(*stored, graph, 10**9)

@@ -28,7 +28,7 @@ def seeds(count):
     return [pytest.param(n, marks=[pytest.mark.slow] * (n % 5 > 0)) for n in range(count)]
 
 
-def random_design(seed):
+def random_design(seed, with_codes=False):
     random = np.random.default_rng(seed)
 
     def pick(options):
@@ -47,16 +47,27 @@ def random_design(seed):
     if chosen["message_aggregator"] != "adaptive":
         chosen["statistics"] = pick(get_args(Statistics))
         chosen["head"], chosen["label_steps"] = pick(["mlp", "mlp", "trees"]), pick([0, 0, 1, 3])
+        chosen["head"] = pick([chosen["head"], chosen["head"], "residual"])
+        chosen["input_encoding"] = pick(["none", "none", "quantile"])
+        chosen["blanks"], chosen["codes"] = pick([False, True]), pick([False, True]) and with_codes
     return chosen
+
+
+def random_blend(seed):
+    """Every third has codes, and half are blends."""
+    first, *others = (
+        random_design(seed + 7 * n, seed % 3 == 1) for n in range(1 + seed // 3 % 2 * 2)
+    )
+    return first | {"others": others}
 
 
 @pytest.mark.parametrize("seed", seeds(48))
 def test_a_new_node_that_touches_its_whole_component_gets_the_exact_answer(
     seed, tmp_path, monkeypatch
 ):
-    task, chosen = TASKS[seed // 6 % 3], random_design(seed)
+    task, chosen = TASKS[seed // 6 % 3], random_blend(seed)
     monkeypatch.setattr(patch, "_MOST_DENSE", 2**16 * (seed % 3 > 0))
-    nodes, edges = tables(seed, task, is_sparse=seed % 4 < 2)
+    nodes, edges = tables(seed, task, 90 if seed % 3 == 1 else 60, seed % 4 < 2, seed % 3 == 1)
     # A node with a known label keeps its stored prediction, so this component has none.
     island = list(nodes["id"][1:14:2])
     edges = edges[~edges.isin(island).any(axis=1)]
@@ -79,9 +90,11 @@ def test_a_new_node_that_touches_its_whole_component_gets_the_exact_answer(
 @pytest.mark.parametrize("seed", seeds(24))
 def test_a_stored_row_that_is_sent_again_changes_nothing(seed, tmp_path):
     task = TASKS[seed // 6 % 3]
-    nodes, edges = tables(seed, task, is_sparse=seed % 2 == 0)
+    nodes, edges = tables(seed, task, 90 if seed % 3 == 1 else 60, seed % 2 == 0, seed % 3 == 1)
     graph = graph_of(nodes, edges, task)
-    model = random_model(graph, seed, **random_design(100 + seed))
+    chosen = random_blend(102 + seed)
+    chosen["fastrp"] = chosen["message_aggregator"] != "adaptive"
+    model = random_model(graph, seed, **chosen)
     scorer, ids = scorer_of(model, graph, tmp_path), list(nodes["id"])
     stored = scorer.score()
     assert [item["id"] for item in stored] == ids

@@ -90,7 +90,7 @@ def test_any_damaged_file_is_refused(folder):
 @pytest.mark.parametrize(
     ("change", "complaint"),
     [
-        ({"format_version": 2}, "newer format version 2"),
+        ({"format_version": 3}, "newer format version 3"),
         ({"format": "other"}, "does not describe"),
         ({"content": "../elsewhere"}, "bad field"),
         ({"sha256": {}}, "lost or changed a checksum"),

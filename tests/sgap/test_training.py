@@ -156,3 +156,17 @@ def test_the_fused_step_is_adam():
         (x @ theirs).square().mean().backward()
         optimiser.step()
     torch.testing.assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize(("rival", "epochs"), [(None, 50), (0.9, 20), (0.01, 50)])
+def test_a_training_far_behind_a_cheaper_model_stops_early(rival, epochs):
+    inputs = torch.randn(200, 3, generator=torch.Generator().manual_seed(0))
+    examples = Examples(inputs, inputs.argmax(dim=1))
+
+    def last_epoch(rate):
+        design = design_of(transform_steps=1, learning_rate=rate)
+        network = network_of(design, 3, 3)
+        return fit(network, examples, examples, design.settings, 0, rival_score=rival)[-1].epoch
+
+    assert last_epoch(1e-9) == epochs
+    assert last_epoch(0.05) > 50

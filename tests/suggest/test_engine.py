@@ -27,6 +27,17 @@ def no_silent_fallback(caplog):
     assert not caplog.get_records("call")
 
 
+def test_quick_trials_are_preferred():
+    def effort(point):
+        return 100 ** (point["kind"] != "a")
+
+    def quick(**options):
+        trials = search(Engine(SPACE, OBJECTIVES, seed=0, **options), 18)[6:]
+        return sum(trial.point["kind"] == "a" for trial in trials)
+
+    assert quick(effort=effort) >= quick() + 3
+
+
 def distinct(trials, space=SPACE):
     return len({space.key(trial.point) for trial in trials})
 

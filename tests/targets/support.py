@@ -55,3 +55,10 @@ def members_of(cells):
     """[rows, TAGS], from lists or from `a|b`."""
     sets = [cell.split("|") if isinstance(cell, str) else cell for cell in cells]
     return np.array([[tag in each for tag in TAGS] for each in sets])
+
+
+def in_tiles(folder, graph):
+    """A bundle's outputs by way of tiles, however small the graph."""
+    model = pasca.load_model(folder, memory=2_000_000)
+    model.fits_whole = lambda graph: False
+    return model.outputs(graph)

@@ -65,7 +65,7 @@ def search(
 def train(
     graph: GraphName = None,
     *,
-    options: Annotated[Given, Flags(TrainSpec, "Training", without=["settings"])],
+    options: Annotated[Given, Flags(TrainSpec, "Training", without=["settings", "members"])],
     model: Annotated[
         Path | None,
         typer.Option(

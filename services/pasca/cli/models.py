@@ -166,7 +166,7 @@ def features(
 ) -> None:
     """Write a model's inputs under readable names, for use in other tools."""
     from pasca.deliver.destination import check_destination
-    from pasca.deliver.explaining.features import feature_names, feature_table
+    from pasca.deliver.explaining.features import feature_table
     from pasca.deliver.model import load_model
     from pasca.deliver.tables import is_parquet, write_table
 
@@ -174,8 +174,8 @@ def features(
     check_destination(to, sources, "Features")
     tables = _read(loaded, sources, reading, at)
     display.print_warnings(loaded.doubts(tables))
-    write_table(feature_table(loaded, tables, is_parquet(to)), to)
-    nodes, width = len(tables.ids), len(feature_names(loaded.manifest))
+    write_table(table := feature_table(loaded, tables, is_parquet(to)), to)
+    nodes, width = len(table), table.schema.types.count("float32")
     if as_json:
         display.print_json({"nodes": nodes, "features": width, "to": str(to)})
     else:

@@ -125,7 +125,7 @@ def _print_front(outcome: SearchOutcome, metric: str) -> None:
             model.id,
             *map(_score, (model.val_score, model.test_score)),
             *(_quantity(model, name) for name in shown),
-            str(model.architecture),
+            model.description,
             style="bold" if model.id == outcome.best.id else None,
         )
     display.out.print(table)
@@ -140,7 +140,7 @@ def _print_means(title: str, models: dict[str, ModelRecord]) -> None:
                 name or model.id,
                 *map(_score, (means.val_score, means.test_score), deviations),
                 _quantity(model, "latency"),
-                str(model.architecture),
+                model.description,
             )
     display.out.print(table)
 
@@ -151,7 +151,7 @@ def _table(title: str, numbers: list[str]) -> Table:
 
 
 def _described(model: ModelRecord) -> str:
-    return f"{model.id} ({model.architecture}; {_quantity(model, 'latency')} ms for all nodes)"
+    return f"{model.id} ({model.description}; {_quantity(model, 'latency')} ms for all nodes)"
 
 
 def _score(score: float | None, deviation: float | None = None) -> str:

@@ -23,6 +23,7 @@ import psutil
 from pydantic import BaseModel
 
 from pasca.errors import InputError, PascaError
+from pasca.garbage import collect_seldom
 
 # The exit status of a child whose last line of output says why it gave up.
 GAVE_UP = 3
@@ -78,6 +79,7 @@ def run_child(work: Callable[[str, Path, threading.Event], None]) -> NoReturn:
     """The child's end. `work` gets the options, a folder, and an event that asks it to return."""
     # Ray forks only to start programs, and gRPC would complain of each.
     os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+    collect_seldom()
     options_json, folder, stop = sys.stdin.readline(), Path(sys.argv[1]), threading.Event()
 
     def stop_when_input_closes() -> None:

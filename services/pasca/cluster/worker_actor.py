@@ -3,6 +3,8 @@
 import os
 import threading
 
+from pasca.garbage import collect_seldom
+
 # How Ray names a worker's process.
 WORKER_TITLE = "ray::WorkerActor"
 _REPLY_SECONDS = 1
@@ -11,6 +13,7 @@ _REPLY_SECONDS = 1
 class WorkerActor:
     def __init__(self, threads: int, slot: str, plan: str) -> None:
         """`slot` and `plan` are JSON, which any version of pasca can read."""
+        collect_seldom()
         # Libraries read these as they load. A Ray runtime environment would start more slowly.
         for library in ("OMP", "OPENBLAS", "MKL", "NUMBA"):
             os.environ[f"{library}_NUM_THREADS"] = str(threads)

@@ -100,6 +100,21 @@ class LevelEncoder(encoders.LevelEncoder):
         return indicators(rows[known], places[known], (nodes, self.width))
 
 
+class BlankEncoder(encoders.BlankEncoder):
+    values: ScalarEncoder
+
+    def encode(self, column: Cells, options: ImportOptions, findings: Findings) -> Matrix:
+        return np.isnan(self.values.parse(column, options).values)[:, None].astype(np.float32)
+
+
+class CodeEncoder(encoders.CodeEncoder):
+    def encode(self, column: Cells, options: ImportOptions, findings: Findings) -> Matrix:
+        return self.rows_at(self.places_of(column))
+
+    def places_of(self, column: Cells) -> np.ndarray:
+        return positions(prose(column, self.name), pa.array(self.levels, pa.string()))
+
+
 class WordEncoder(encoders.WordEncoder):
     def encode(self, column: Cells, options: ImportOptions, findings: Findings) -> Matrix:
         counts = words.word_counts(prose(column, self.name), f"column {shown(self.name)}")
@@ -132,7 +147,15 @@ class SentenceEncoder(encoders.ColumnEncoder):
         return sentences.embeddings(model, prose(column, self.name), f"column {shown(self.name)}")
 
 
-Encoder: TypeAlias = ScalarEncoder | VectorEncoder | LevelEncoder | WordEncoder | SentenceEncoder
+Encoder: TypeAlias = (
+    ScalarEncoder
+    | VectorEncoder
+    | LevelEncoder
+    | WordEncoder
+    | SentenceEncoder
+    | BlankEncoder
+    | CodeEncoder
+)
 
 
 class FeatureEncoding(BaseModel):
@@ -163,6 +186,10 @@ class FeatureEncoding(BaseModel):
                 names += (f"{each.name} {sign} {level}" for level in each.levels)
             elif isinstance(each, ScalarEncoder):
                 names.append(each.name)
+            elif isinstance(each, BlankEncoder):
+                names.append(f"{each.name} is blank")
+            elif isinstance(each, CodeEncoder):
+                names += (f"{each.name}: {meaning}" for meaning in each.meanings)
             else:
                 names += (f"{each.name}[{place}]" for place in range(each.width))
         return names

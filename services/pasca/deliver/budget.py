@@ -26,9 +26,12 @@ def bytes_to_score_whole(manifest: Manifest, nodes: int, edges: int, feature_byt
     if manifest.structure:  # The embedding as it is made, and then joined to the features.
         feature_bytes = 3 * (feature_bytes + 8 * nodes * manifest.structure.dimension)
     # Up to four hops of the first layer's product, of a slice of features, and of the scores.
-    hidden = manifest.record.design.settings.hidden_size
+    hidden = max(design.settings.hidden_size for design in manifest.record.designs)
     columns = hidden + min(manifest.width, MAX_PANEL) + manifest.predicts.soft_width
-    columns += sum(path.width for path in manifest.paths) // 2  # As made, and as trees read them.
-    columns += 4 * (manifest.predicts.outputs + 1) * manifest.record.architecture.reads_labels
+    # As made, and as trees read them.
+    columns += sum(size.width for size in manifest.blocks.values()) // 2
+    columns += manifest.extras.widths.get("fastrp", 0)
+    columns += manifest.predicts.outputs * bool(manifest.record.members)
+    columns += 4 * (manifest.predicts.outputs + 1) * manifest.record.reads_labels
     weights = 12 * manifest.record.parameters
     return int(feature_bytes + 16 * nodes * columns + 64 * (edges + nodes) + weights)

@@ -20,6 +20,9 @@ from pasca.deliver.files import refusing_unwritable, replacing
 from pasca.deliver.reference import Reference
 from pasca.embedding.recipe import Recipe
 from pasca.errors import InputError
+from pasca.extras.codes import many_valued
+from pasca.extras.fitted import Extras
+from pasca.graph.blocks import Block, BlockSize
 from pasca.graph.graph import Graph
 from pasca.memory import available_memory
 from pasca.phrases import shown, shown_bytes
@@ -35,7 +38,7 @@ from pasca.targets.target import Decision
 from pasca_runtime.outputs import Calibration, Outputs
 
 FORMAT: Final = "pasca-model"
-FORMAT_VERSION: Final = 5
+FORMAT_VERSION: Final = 6
 MANIFEST_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
 
@@ -46,7 +49,7 @@ class Manifest(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     format: Literal["pasca-model"] = FORMAT
-    format_version: Literal[1, 2, 3, 4, 5] = 1
+    format_version: Literal[1, 2, 3, 4, 5, 6] = 1
     record: ModelRecord
     metric: Metric
     positive: str | None
@@ -64,12 +67,24 @@ class Manifest(BaseModel):
     # From version 5. The record's thresholds are then on the calibrated probabilities.
     calibration: Calibration | None = Field(None, exclude_if=lambda given: given is None)
     reference: Reference | None = Field(None, exclude_if=lambda given: given is None)
+    # From version 6, as are a record's `members`.
+    extras: Extras = Field(Extras(), exclude_if=lambda given: not given.widths)
     weights_sha256: str
 
     @property
     def width(self) -> int:
         """How many features the network reads."""
         return self.encoding.width + (self.structure.dimension if self.structure else 0)
+
+    @property
+    def blocks(self) -> dict[Block, BlockSize]:
+        widths = [*self.extras.widths.items(), *enumerate(path.width for path in self.paths)]
+        return {block: BlockSize(width=width) for block, width in widths}
+
+    @property
+    def needs_whole_scene(self) -> bool:
+        """Whether explaining it takes columns that are made from the whole graph in memory."""
+        return bool(self.structure or self.paths or self.extras.fastrp)
 
     @property
     def predicts(self) -> Targets:
@@ -92,13 +107,15 @@ class Manifest(BaseModel):
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
-        _ = self.record.design  # Raises unless the settings fit the architecture.
+        _ = self.record.designs  # Raises unless the settings fit the architecture.
         if not self.predicts.outputs or self.predicts.names != self.classes:
             raise ValueError("the classes are not the target's")
         if len(self.record.thresholds or self.classes) != len(self.classes):
             raise ValueError("the thresholds are not the classes'")
-        if len(self.paths) != self.record.architecture.paths:
+        if len(self.paths) != self.record.paths:
             raise ValueError("the paths are not the architecture's")
+        if tuple(self.extras.widths) != self.record.extras:
+            raise ValueError("the extras are not the architecture's")
         if self.record.threshold is not None and self.positive not in self.classes:
             raise ValueError("the threshold belongs to no class")
         if (fitted := self.calibration) and not (
@@ -109,7 +126,7 @@ class Manifest(BaseModel):
 
 
 def make_manifest(record: ModelRecord, outcome: Outcome, graph: Graph, weights: bytes) -> Manifest:
-    """`weights` is what `Pipeline.weights` gives."""
+    """`weights` is what `Pipeline.weights` gives, and `graph` has the features that it reads."""
     trained = graph.target.for_model()
     target = None if isinstance(trained, Classification) else trained
     has_several_weights = not isinstance(graph.options.weight, str)
@@ -120,12 +137,13 @@ def make_manifest(record: ModelRecord, outcome: Outcome, graph: Graph, weights: 
     needs_version_3 = needs_version_3 or record.architecture.reads_labels
     needs_version_3 = needs_version_3 or record.settings.components > 0
     paths: list[LinkPath] = []
-    if used := outcome.paths[: record.architecture.paths]:
+    if used := outcome.paths[: record.paths]:
         from pasca.relations.fitting import PathFitter
 
         paths = PathFitter(graph).paths(path.name for path in used)
+    version = 4 if graph.linked else 3 if needs_version_3 else 2 if needs_version_2 else 1
     return Manifest(
-        format_version=4 if graph.linked else 3 if needs_version_3 else 2 if needs_version_2 else 1,
+        format_version=6 if _needs_version_6(record, graph) else version,
         record=record,
         metric=outcome.metric,
         positive=outcome.positive,
@@ -136,8 +154,16 @@ def make_manifest(record: ModelRecord, outcome: Outcome, graph: Graph, weights: 
         encoding=graph.encoding,
         structure=outcome.structure,
         paths=paths,
+        extras=Extras.fitted(graph, record.extras),
         weights_sha256=weights_checksum(weights),
     )
+
+
+def _needs_version_6(record: ModelRecord, graph: Graph) -> bool:
+    chosen = record.architecture
+    is_cut = any(each.is_cut for each in many_valued(graph))
+    has_newer_head = chosen.head == "residual" or chosen.input_encoding != "none"
+    return bool(record.members or record.extras or has_newer_head or is_cut)
 
 
 def write_bundle(folder: Path, manifest: Manifest, weights: bytes) -> None:

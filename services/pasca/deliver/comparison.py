@@ -24,9 +24,14 @@ class Contender(NamedTuple):
 
     @property
     def uses_graph(self) -> bool:
-        chosen = self.record.architecture
-        hops = chosen.pre_steps or chosen.post_steps
-        return bool(hops or chosen.statistics != "none" or chosen.reads_labels)
+        return self.record.reads_labels or any(
+            each.pre_steps
+            or each.post_steps
+            or each.statistics != "none"
+            or each.paths
+            or each.fastrp
+            for each in (design.architecture for design in self.record.designs)
+        )
 
 
 class Verdict(NamedTuple):
@@ -61,7 +66,11 @@ def judge(outcome: SearchOutcome) -> Verdict:
             "and so did the baselines. So this search does not show how much the graph helps.",
         )
     error_of = outcome.best.error_of
-    ranked = sorted(contenders(outcome), key=lambda each: error_of(each.scores.val_score))
+    # Those with several seeds come first, since only they show what luck can do.
+    ranked = sorted(
+        contenders(outcome),
+        key=lambda each: (each.scores.seeds < 2, error_of(each.scores.val_score)),
+    )
     using = next((each.scores for each in ranked if each.uses_graph), None)
     without = next((each.scores for each in ranked if not each.uses_graph), None)
     if using is None or without is None:

@@ -24,7 +24,7 @@ from pasca.deliver.learned_from import parts_of, split_off
 from pasca.deliver.scene import Scene, without_nodes
 from pasca.embedding.structure import with_structure
 from pasca.errors import InputError, InputWarning
-from pasca.graph.arrays import PathSize
+from pasca.graph.blocks import Block
 from pasca.graph.graph import Graph
 from pasca.graph.known_labels import known_labels, label_folds, labelled_for
 from pasca.importing.as_of import as_of
@@ -33,6 +33,7 @@ from pasca.importing.load import read_graph
 from pasca.keywords import FILES, TABLES, GraphKeywords, StrPath, Time, lists_keywords
 from pasca.phrases import shown, shown_bytes
 from pasca.relations.follow import find_misfits, path_columns
+from pasca.sgap.blend import AnyPipeline, Blend
 from pasca.sgap.features import unit_statistics
 from pasca.sgap.memory import MemoryEngine
 from pasca.sgap.pipeline import Pipeline
@@ -73,7 +74,7 @@ class Model:
 
     def __repr__(self) -> str:
         predicts = f"classes={len(self.classes)}" if self.classes else self.manifest.predicts.task
-        return f"Model({self.pipeline.design.architecture}, {predicts})"
+        return f"Model({self.manifest.record.description}, {predicts})"
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -97,8 +98,15 @@ class Model:
             return self.outputs_on(self.engine(graph))
         labelled, memory = self._labelled(graph), self._memory()
         graph = replace(labelled, features=graph.features_for(self.manifest.encoding))
-        structure, paths = self.manifest.structure, self.manifest.paths
-        return self._calibrated(tiled_outputs(self.pipeline, graph, structure, memory, paths))
+        graph = replace(graph, encoding=self.manifest.encoding)
+        structure, paths, extras = (
+            self.manifest.structure,
+            self.manifest.paths,
+            self.manifest.extras,
+        )
+        return self._calibrated(
+            tiled_outputs(self.pipeline, graph, structure, memory, paths, extras)
+        )
 
     def outputs_on(self, engine: MemoryEngine) -> np.ndarray:
         """The same, on the engine of any scene."""
@@ -117,16 +125,18 @@ class Model:
         features, adjacency = graph.features_for(manifest.encoding), graph.adjacency
         if hidden is not None:
             adjacency = without_nodes(adjacency, hidden)
+        cut = replace(graph, adjacency=adjacency)
         if manifest.structure:
-            cut = replace(graph, adjacency=adjacency)
             features = with_structure(features, cut, manifest.structure)
         # Of the nodes that stay, a path sees the hidden ones: that is a small and distant change.
         followed = path_columns(graph, manifest.paths) if manifest.paths else []
+        blocks: dict[Block, np.ndarray] = dict(manifest.extras.columns(cut))
+        blocks.update(enumerate(block for block, _ in followed))
         known = None
-        if manifest.record.architecture.reads_labels:
+        if manifest.record.reads_labels:
             labels = read.target, read.labels, read.split
             known = known_labels(*labels), label_folds(*labels, np.arange(len(graph.ids)))
-        return Scene(features, adjacency, [block for block, _ in followed], known)
+        return Scene(features, adjacency, blocks, known)
 
     def fits_whole(self, graph: Graph) -> bool:
         """Whether scoring it needs no tiles."""
@@ -156,7 +166,7 @@ class Model:
         return findings.sentences()
 
     def _labelled(self, graph: Graph) -> Graph:
-        reads_labels = self.manifest.record.architecture.reads_labels
+        reads_labels = self.manifest.record.reads_labels
         return labelled_for(graph, self.manifest.predicts) if reads_labels else graph
 
     def _memory(self) -> int:
@@ -238,10 +248,14 @@ def row_blocks(nodes: np.ndarray, outputs: np.ndarray) -> Iterator[np.ndarray]:
 
 def _restored(
     manifest: Manifest, weights: bytes, device: torch.device
-) -> tuple[Pipeline, np.ndarray | None]:
+) -> tuple[AnyPipeline, np.ndarray | None]:
     statistics = unit_statistics(manifest.width, device)
-    sizes = [PathSize(width=path.width) for path in manifest.paths]
-    pipeline = Pipeline.untrained(manifest.record.design, manifest.predicts, statistics, 0, sizes)
+    members = [
+        Pipeline.untrained(design, manifest.predicts, statistics, 0, manifest.blocks)
+        for design in manifest.record.designs
+    ]
+    factors = [member.factor for member in manifest.record.members]
+    pipeline = Blend.of(members, factors) if factors else members[0]
     try:
         weights, learned_from = split_off(weights) if manifest.reference else (weights, None)
         pipeline.load(weights)

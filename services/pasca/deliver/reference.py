@@ -57,11 +57,11 @@ class Reference(BaseModel):
     degrees: dict[str, Profile]
 
     @classmethod
-    def of(cls, graph: Graph, paths: Sequence[Path]) -> Self:
+    def of(cls, graph: Graph, encoding: FeatureEncoding, paths: Sequence[Path]) -> Self:
         ranges: dict[str, dict[str, Range]] = {}
-        for table, column, values, _ in _numbers(graph, graph.encoding, paths):
+        for table, column, values, _ in _numbers(graph, encoding, paths):
             ranges.setdefault(table, {})[column] = Range(float(values.min()), float(values.max()))
-        columns = islice(column_values(graph, graph.encoding, paths), _MOST_PROFILES)
+        columns = islice(column_values(graph, encoding, paths), _MOST_PROFILES)
         return cls(
             ranges=ranges,
             columns={name: Profile.of(values) for name, values in columns},

@@ -78,7 +78,7 @@ def write_report(
 
 def _ranking(best: Model, graph: Graph) -> Ranking | None:
     """None for a model whose paths or structural features do not fit in memory."""
-    if (best.manifest.structure or best.manifest.paths) and not best.fits_whole(graph):
+    if best.manifest.needs_whole_scene and not best.fits_whole(graph):
         return None
     return rank(best, graph, _RANKING_SECONDS, _RANKING_PASSES)
 

@@ -1,6 +1,6 @@
 """All that a model reads of a graph, as plain matrices that can be cut down or altered."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -9,6 +9,7 @@ import scipy.sparse as sp
 import torch
 
 from pasca.columns.matrix import Matrix
+from pasca.graph.blocks import Block
 from pasca.sgap.engine import KnownLabels
 from pasca.sgap.features import features_on
 from pasca.sgap.memory import MemoryEngine
@@ -20,7 +21,7 @@ class Scene:
     # Encoded, and followed by any structural ones.
     features: Matrix
     adjacency: sp.csr_array
-    paths: Sequence[np.ndarray]
+    blocks: Mapping[Block, np.ndarray]
     # The known labels and their folds, for a model that reads them.
     known: tuple[np.ndarray, np.ndarray] | None
     # By device. Scenes that differ only in their values share these.
@@ -32,9 +33,9 @@ class Scene:
         if self.known:
             labels, folds = (as_tensor(each, device) for each in self.known)
             known = KnownLabels(labels, folds, labels.shape[1])
-        paths = [as_tensor(block, device) for block in self.paths]
+        ready = {block: as_tensor(x, device) for block, x in self.blocks.items()}
         raw = features_on(self.features, device)
-        return MemoryEngine(raw, operators, statistics, paths=paths, known=known)
+        return MemoryEngine(raw, operators, statistics, ready=ready, known=known)
 
     def with_edges(self, adjacency: sp.csr_array) -> Self:
         return replace(self, adjacency=adjacency, _operators={})
@@ -44,8 +45,8 @@ class Scene:
         if len(nodes) == self.features.shape[0]:
             return self
         known = self.known and (self.known[0][nodes], self.known[1][nodes])
-        paths = [block[nodes] for block in self.paths]
-        return type(self)(self.features[nodes], self.adjacency[nodes][:, nodes], paths, known)
+        blocks = {block: x[nodes] for block, x in self.blocks.items()}
+        return type(self)(self.features[nodes], self.adjacency[nodes][:, nodes], blocks, known)
 
 
 def without_entries(adjacency: sp.csr_array, is_dropped: np.ndarray) -> sp.csr_array:

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from pydantic import BaseModel, ConfigDict
 
+from pasca.graph.blocks import Block, BlockSize, Extra
 from pasca.graph.graph import TEST, TRAIN, VAL, Graph
 from pasca.targets.kinds import AnyTarget
 
@@ -43,16 +44,6 @@ class Visibility(BaseModel):
 WHOLE = Visibility()
 
 
-class PathSize(BaseModel):
-    """A path's columns, and the multiply-adds and the time that they took for all nodes."""
-
-    model_config = ConfigDict(frozen=True)
-
-    width: int
-    work: int = 0
-    milliseconds: float = 0.0
-
-
 class Outline(BaseModel):
     """The sizes of a graph, and what is predicted on it."""
 
@@ -67,7 +58,12 @@ class Outline(BaseModel):
     val_rows: int
     # Whether some features are made from the edges, and so depend on which are visible.
     features_vary: bool = False
-    paths: tuple[PathSize, ...] = ()
+    paths: tuple[BlockSize, ...] = ()
+    extras: dict[Extra | Literal["held_out_codes"], BlockSize] = {}
+
+    @property
+    def blocks(self) -> dict[Block, BlockSize]:
+        return dict([*enumerate(self.paths), *self.extras.items()])
 
     @classmethod
     def of(cls, graph: Graph) -> Self:
@@ -90,11 +86,18 @@ class ArraySpec(BaseModel):
     # `triangles` is the adjacency with each edge's count of triangles as its value.
     # `order` and `halos` are those of `LocalOrder`.
     name: Literal[
-        "outline", "labels", "split", "features", "adjacency", "triangles", "order", "halos", "path"
+        "outline",
+        "labels",
+        "split",
+        "features",
+        "adjacency",
+        "triangles",
+        "order",
+        "halos",
+        "block",
     ]
     visibility: Visibility = WHOLE
-    # Of a path, among the outline's.
-    place: int = 0
+    block: Block = 0
     # Of a sparse matrix.
     part: Literal["data", "indices", "indptr"] | None = None
     # Of a dense one: the first column, and the one after the last.
@@ -154,11 +157,11 @@ class GraphReader:
         block = self._sparse(spec, spec, rows, width)
         return block if is_whole else block[:, columns]
 
-    def path(
-        self, place: int, rows: slice = ALL, visibility: Visibility = WHOLE, columns: slice = ALL
+    def block(
+        self, block: Block, rows: slice = ALL, visibility: Visibility = WHOLE, columns: slice = ALL
     ) -> np.ndarray:
-        bounds = columns.indices(self.outline.paths[place].width)[:2]
-        spec = ArraySpec(name="path", place=place, visibility=visibility, columns=bounds)
+        bounds = columns.indices(self.outline.blocks[block].width)[:2]
+        spec = ArraySpec(name="block", block=block, visibility=visibility, columns=bounds)
         return self.array(spec, rows)
 
     def features_spec(self, visibility: Visibility) -> ArraySpec:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -50,6 +50,8 @@ class Graph:
     linked: LinkedTables | None = None
     # None where the nodes are the target table's rows, as of the latest time.
     moments: Moments | None = None
+    # The features under further encodings, where `columns` lacks some nodes' rows.
+    encoded: Mapping[FeatureEncoding, Matrix] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         report = self.report
@@ -85,6 +87,8 @@ class Graph:
         """This graph's columns under a model's stored encoders. Warns of misfit cells."""
         if encoding == self.encoding:
             return self.features
+        if self.encoded and encoding in self.encoded:
+            return self.encoded[encoding]
         findings = Findings()
         features = encoding.encode(self.columns, len(self.ids), self.options, findings)
         for doubt in findings.warnings:

@@ -35,6 +35,8 @@ _TASK_KINDS = {
     "propagate": "pasca.jobs.training.trial:propagate",
     "train": "pasca.jobs.training.trial:train",
     "time": "pasca.jobs.training.trial:time_alone",
+    "compare": "pasca.jobs.training.blending:compare",
+    "blend": "pasca.jobs.training.blending:blend",
     "fastrp": "pasca.jobs.fastrp.tiled:embed_rows",
     "nbfnet_train": "pasca.jobs.nbfnet.work:train",
     "nbfnet_time": "pasca.jobs.nbfnet.work:time_alone",

@@ -35,6 +35,8 @@ def read_architecture(arch: Given) -> dict[str, Any]:
         elif name not in ModelRecord.model_fields or name in ("architecture", "settings"):
             flat[name] = value
     architecture = {name: flat.pop(name) for name in Architecture.model_fields if name in flat}
+    if members := fields.get("members"):  # Each has settings of its own.
+        return {"arch": architecture, "members": members}
     return {"arch": architecture, "settings": flat}
 
 

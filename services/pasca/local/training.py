@@ -60,10 +60,11 @@ class Training:
 def _choices_of(manifest: "Manifest") -> dict[str, Any]:
     return {
         "arch": manifest.record.architecture,
-        "settings": dict(manifest.record.settings),
+        "settings": {} if manifest.record.members else dict(manifest.record.settings),
+        "members": manifest.record.members,
         "metric": manifest.metric,
         "inductive": manifest.inductive,
-        "neighbour_labels": manifest.record.architecture.reads_labels,
+        "neighbour_labels": manifest.record.reads_labels,
         "structural_features": manifest.structure.dimension if manifest.structure else None,
         "max_paths": len(manifest.paths),
         "path": [path.name for path in manifest.paths],

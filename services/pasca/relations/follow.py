@@ -10,7 +10,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from pasca.errors import InputError
-from pasca.graph.arrays import WHOLE, PathSize, Visibility
+from pasca.graph.arrays import WHOLE, Visibility
+from pasca.graph.blocks import BlockSize
 from pasca.graph.graph import Graph
 from pasca.graph.linked import Moments
 from pasca.phrases import shown, some
@@ -47,7 +48,7 @@ def path_columns(
     paths: Sequence[Path],
     visibility: Visibility = WHOLE,
     empty: Callable[[int, int], np.ndarray] = lambda *shape: np.empty(shape, np.float32),
-) -> list[tuple[np.ndarray, PathSize]]:
+) -> list[tuple[np.ndarray, BlockSize]]:
     """What a model reads of each path, for every node."""
     graph = with_every_type(graph, paths, Findings())
     follower = Follower(graph, None if visibility == WHOLE else visibility.hidden(graph.split))
@@ -108,7 +109,7 @@ class Follower:
         self._fill(path, moments, out, legs)
         return out
 
-    def write(self, path: Path, moments: Moments, out: np.ndarray) -> PathSize:
+    def write(self, path: Path, moments: Moments, out: np.ndarray) -> BlockSize:
         """Fill `out` with what a model reads: the statistics, scaled.
 
         As with every latency, the time is one thread's, with the sparse matrices built.
@@ -119,7 +120,7 @@ class Follower:
         for start in range(0, len(out), step):
             path.scale(out[start : start + step])
         milliseconds = 1e3 * (time.thread_time() - started)
-        return PathSize(width=out.shape[1], work=work + out.size, milliseconds=milliseconds)
+        return BlockSize(width=out.shape[1], work=work + out.size, milliseconds=milliseconds)
 
     def _fill(
         self, path: Path, moments: Moments, out: np.ndarray, legs: Sequence[Reach] = ()

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from pasca.graph.blocks import EXTRAS, Block, Extra
 from pasca.phrases import counted
 
 GraphAggregator = Literal[
@@ -12,7 +13,8 @@ GraphAggregator = Literal[
 ]
 # What a head reads of a node's neighbours beside the hops. Each has all that the one before has.
 Statistics = Literal["none", "degree", "extremes", "moments"]
-HeadName = Literal["mlp", "trees"]
+HeadName = Literal["mlp", "residual", "trees"]
+InputEncoding = Literal["none", "quantile"]
 MessageAggregator = Literal["none", "mean", "max", "concat", "weighted", "adaptive"]
 FeatureScaling = Literal["none", "row", "standard"]
 # One post-processing: its aggregator and its steps.
@@ -44,7 +46,14 @@ _BATCH = 2048
 Steps = Annotated[int, Field(ge=0, le=MAX_STEPS)]
 NO_CONSISTENCY = {"consistency": 0.0, "node_dropout": 0.0}
 # Each with the value that the paper's models have, at which it is left out of documents.
-WIDER_FIELDS = {"statistics": "none", "head": "mlp", "paths": 0, "label_steps": 0}
+WIDER_FIELDS: dict[str, object] = {
+    "statistics": "none",
+    "head": "mlp",
+    "paths": 0,
+    "label_steps": 0,
+    "input_encoding": "none",
+} | dict.fromkeys(map(str, EXTRAS), False)
+NOT_ADAPTIVE = "adaptive messages need the head mlp, and go with no other input or encoding"
 # The same, with those that suit every input and head.
 OPTIONAL_FIELDS = WIDER_FIELDS | {"correction": 0.0, "components": 0}
 
@@ -63,17 +72,19 @@ def canonical(fields: dict[str, Any]) -> dict[str, Any]:
         unused |= {"post_aggregator": "aug_na"}
     if fields.get("head") == "trees":
         unused |= {"hidden_size": 0, "batch_size": _BATCH, "class_weights": "none"}
+        unused |= {"input_encoding": "none"}
     elif fields.get("transform_steps") == 1:
-        unused |= {"hidden_size": 0, "dropout": 0.0}
+        unused |= {"hidden_size": 0, "dropout": 0.0, "head": "mlp"}
     # Consistency propagates at every step, which is cheap only where it can project first.
     lacks_linear_hops = fields.get("pre_steps") == 0 or fields.get("message_aggregator") == "max"
-    if lacks_linear_hops or is_wider(fields) or fields.get("consistency") == 0:
+    if lacks_linear_hops or is_wider(fields | unused) or fields.get("consistency") == 0:
         unused |= NO_CONSISTENCY
     # Components fold into a linear first layer. Consistency multiplies the features themselves.
     now = fields | unused
     if (
         now.get("message_aggregator") == "max"
         or now.get("head") == "trees"
+        or now.get("input_encoding") == "quantile"
         or now.get("consistency")
     ):
         unused |= {"components": 0}
@@ -99,14 +110,18 @@ class Architecture(BaseModel):
     label_steps: int = Field(0, ge=0, le=MAX_LABEL_STEPS, exclude_if=lambda given: not given)
     # The share of the head's errors on training nodes that passes along an edge.
     correction: float = Field(0.0, ge=0, le=1, exclude_if=lambda given: not given)
+    # What a network makes of each of its inputs before it reads them.
+    input_encoding: InputEncoding = Field("none", exclude_if=lambda given: given == "none")
+    # Whether it reads each of the `EXTRAS`.
+    blanks: bool = Field(False, exclude_if=lambda given: not given)
+    codes: bool = Field(False, exclude_if=lambda given: not given)
+    fastrp: bool = Field(False, exclude_if=lambda given: not given)
 
     @model_validator(mode="after")
     def _take_canonical_form(self) -> Self:
         self.__dict__.update(canonical(self.__dict__))
         if self.message_aggregator == "adaptive" and is_wider(self.__dict__):
-            raise ValueError(
-                "adaptive messages need the head mlp, and no statistics, paths or label_steps"
-            )
+            raise ValueError(NOT_ADAPTIVE)
         return self
 
     @property
@@ -117,8 +132,18 @@ class Architecture(BaseModel):
     def reads_labels(self) -> bool:
         return bool(self.label_steps or self.correction)
 
+    @property
+    def extras(self) -> tuple[Extra, ...]:
+        return tuple(name for name in EXTRAS if getattr(self, name))
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        """What it reads beside the features, in that order."""
+        return (*self.extras, *range(self.paths))
+
     def __str__(self) -> str:
-        layers = "linear" if self.transform_steps == 1 else f"{self.transform_steps} layers"
+        kind = "residual layers" if self.head == "residual" else "layers"
+        layers = "linear" if self.transform_steps == 1 else f"{self.transform_steps} {kind}"
         if self.head == "trees":
             layers = f"trees of depth {self.transform_steps}"
         before = _hops(self.pre_steps, self.pre_aggregator)
@@ -128,7 +153,9 @@ class Architecture(BaseModel):
         inputs = [before] * bool(self.pre_steps) + [STATISTICS_WORDS[self.statistics]]
         inputs += [counted(self.paths, "path")] * bool(self.paths)
         inputs += [f"{counted(self.label_steps, 'hop')} of labels"] * bool(self.label_steps)
-        stages = [" + ".join(filter(None, inputs)), layers]
+        inputs += map(EXTRAS.__getitem__, self.extras)
+        quantiles = "quantiles" * (self.input_encoding == "quantile")
+        stages = [" + ".join(filter(None, inputs)), quantiles, layers]
         stages += [f"correction {self.correction:.0%}"] * bool(self.correction)
         return " > ".join(filter(None, [*stages, after * bool(self.post_steps)]))
 
@@ -174,7 +201,7 @@ def usual_settings(sparse_features: bool, batch_rows: int | None = None) -> Sett
 
 def settings_for(architecture: Architecture, usual: Settings) -> Settings:
     """Trees start from what LightGBM does by default, with early stopping."""
-    if architecture.head == "mlp":
+    if architecture.head != "trees":
         return usual
     return Settings(learning_rate=0.1, dropout=0.0, weight_decay=0.0)
 
@@ -190,7 +217,7 @@ class Design(BaseModel):
     @model_validator(mode="after")
     def _take_canonical_form(self) -> Self:
         fields = canonical(self.point())
-        has_hidden = self.architecture.head == "mlp" and self.architecture.transform_steps > 1
+        has_hidden = self.architecture.head != "trees" and self.architecture.transform_steps > 1
         if has_hidden and not fields["hidden_size"]:
             raise ValueError("hidden_size must be at least 1 in a model of several layers")
         self.__dict__["settings"] = Settings(

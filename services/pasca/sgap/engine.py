@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from pasca.graph.blocks import Block
 from pasca.sgap.aggregators import OperatorName
 from pasca.sgap.architecture import FeatureScaling
 from pasca.sgap.shape import Shape
@@ -136,8 +137,8 @@ class Engine(Reductions[Matrix]):
         """[nodes, 1]: how many neighbours each has."""
 
     @abstractmethod
-    def path(self, place: int) -> Matrix:
-        """The columns of one of the graph's paths, which must be left unchanged."""
+    def block(self, block: Block) -> Matrix:
+        """Columns that come ready with the graph, which must be left unchanged."""
 
     @abstractmethod
     def known_labels(self) -> KnownLabels[Matrix]: ...

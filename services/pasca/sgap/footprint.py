@@ -88,7 +88,7 @@ class Footprint:
             self.inference(design),
             self._sweep,
         )
-        return self._held + self.paths(design) + max(stages)
+        return self._held + self.blocks(design) + max(stages)
 
     def sparse_trial(self, design: Design) -> int:
         """In place of `trial`, where a network learns from a node's own sparse rows."""
@@ -110,11 +110,11 @@ class Footprint:
             self.inference(design) + block,
             self._sweep,
         )
-        return _GPU_LIBRARY_BYTES + self._held + self.paths(design) + max(stages)
+        return _GPU_LIBRARY_BYTES + self._held + self.blocks(design) + max(stages)
 
-    def paths(self, design: Design) -> int:
-        read = self.graph.paths[: design.architecture.paths]
-        return 4 * self.graph.nodes * sum(path.width for path in read)
+    def blocks(self, design: Design) -> int:
+        widths = (self.shape.blocks[block].width for block in design.architecture.blocks)
+        return 4 * self.graph.nodes * sum(widths)
 
     def examples(self, design: Design) -> int:
         rows = self.graph.train_rows + self.graph.val_rows

@@ -1,23 +1,14 @@
 """Timing inference so that a busy machine does not change the answer."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import TypeVar
 
 import torch
 
+from pasca_kernels.threads import one_thread
+
 Result = TypeVar("Result")
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
 
 
 def _timed(run: Callable[[], Result], device: torch.device) -> tuple[Result, float]:

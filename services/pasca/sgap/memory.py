@@ -1,6 +1,6 @@
 """The engine for a graph that one process holds whole, on a CPU or a GPU."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pasca.graph.arrays import PathSize
+from pasca.graph.blocks import Block, BlockSize
 from pasca.graph.known_labels import known_labels, label_folds
 from pasca.sgap.aggregators import OperatorName
 from pasca.sgap.architecture import FeatureScaling
@@ -58,7 +58,7 @@ class MemoryEngine(Tensors, Engine[Tensor]):
     raw: RawFeatures
     operators: Operators
     statistics: Tensor
-    paths: Sequence[Tensor] = field(default=(), kw_only=True)
+    ready: Mapping[Block, Tensor] = field(default_factory=dict, kw_only=True)
     # Only a model that reads labels is given them.
     known: KnownLabels[Tensor] | None = field(default=None, kw_only=True)
 
@@ -74,8 +74,8 @@ class MemoryEngine(Tensors, Engine[Tensor]):
         is_alone = firsts == torch.arange(len(firsts), device=firsts.device)
         return means.indptr.diff().masked_fill_(is_alone, 0).float()[:, None]
 
-    def path(self, place: int) -> Tensor:
-        return self.paths[place]
+    def block(self, block: Block) -> Tensor:
+        return self.ready[block]
 
     def known_labels(self) -> KnownLabels[Tensor]:
         assert self.known is not None
@@ -85,8 +85,8 @@ class MemoryEngine(Tensors, Engine[Tensor]):
         stored = len(self.raw.values) if isinstance(self.raw, SparseMatrix) else None
         entries = {name: len(self.operator(name).values) for name in operators}
         nodes, features = self.raw.shape
-        paths = [PathSize(width=path.shape[1]) for path in self.paths]
-        return Shape(nodes, features, stored, target.outputs, target.soft_width, entries, paths)
+        sizes = {block: BlockSize(width=x.shape[1]) for block, x in self.ready.items()}
+        return Shape(nodes, features, stored, target.outputs, target.soft_width, entries, sizes)
 
     def product(self, terms: Iterable[tuple[Tensor, Tensor]]) -> Tensor:
         total = None

@@ -1,6 +1,6 @@
 """A design with its weights: from a graph's raw features to every node's outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,7 +8,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from pasca.graph.arrays import PathSize
+from pasca.graph.blocks import Block, BlockSize
 from pasca.sgap.architecture import Design
 from pasca.sgap.correction import corrected, without_echo
 from pasca.sgap.engine import Engine, Matrix
@@ -35,12 +35,17 @@ class Pipeline:
         target: Target,
         statistics: Tensor,
         seed: int = 0,
-        paths: Sequence[PathSize] = (),
+        blocks: Mapping[Block, BlockSize] = {},
     ) -> Self:
         """On the device of `statistics`."""
-        shape = Shape(0, statistics.shape[1], None, target.outputs, target.soft_width, {}, paths)
+        shape = Shape(0, statistics.shape[1], None, target.outputs, target.soft_width, {}, blocks)
         predictor = head_of(design).untrained(input_of(design), shape, seed, statistics.device)
         return cls(design, target, predictor, statistics)
+
+    @property
+    def members(self) -> tuple[Self]:
+        """As a `Blend` has them."""
+        return (self,)
 
     def weights(self) -> bytes:
         return safetensors.torch.save(self.predictor.arrays() | {"statistics": self.statistics})

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from pasca.embedding.recipe import Recipe
+from pasca.graph.blocks import EXTRAS, Extra
 from pasca.parallel.staleness import Staleness
 from pasca.relations.use import PathUse
 from pasca.sgap.architecture import Architecture, Design, Settings
@@ -13,6 +14,7 @@ from pasca.targets.metrics import Metric
 from pasca_runtime.outputs import Calibration
 
 ObjectiveName = Literal["error", "latency", "cost", "parameters", "train_time"]
+MAX_MEMBERS = 16
 
 
 class SeedSummary(BaseModel):
@@ -37,8 +39,27 @@ class Traffic(BaseModel):
         return Traffic(**{name: count + getattr(other, name) for name, count in self})
 
 
+class Member(Design):
+    """One model of a blend."""
+
+    id: str | None = Field(None, description="The model whose weights it has.")
+    share: float = Field(gt=0, le=1)
+    sharpness: float = Field(1.0, gt=0, le=1000, description="Fitted. Above 1, it was too unsure.")
+
+    @property
+    def design(self) -> Design:
+        return Design(architecture=self.architecture, settings=self.settings)
+
+    @property
+    def factor(self) -> float:
+        return self.share * self.sharpness
+
+
 class ModelRecord(BaseModel):
-    """One architecture of one training. `test_score` is None without labelled test nodes."""
+    """One architecture of one training. `test_score` is None without labelled test nodes.
+
+    A blend has `members`, the largest share first, and the architecture and settings of that one.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -58,10 +79,35 @@ class ModelRecord(BaseModel):
     higher_is_better: bool = True
     retrained: SeedSummary | None = None
     staleness: Staleness | None = None  # Only where several workers shared the training.
+    members: tuple[Member, ...] = Field((), exclude_if=lambda given: not given)
 
     @property
     def design(self) -> Design:
         return Design(architecture=self.architecture, settings=self.settings)
+
+    @property
+    def designs(self) -> list[Design]:
+        """Its own, or its members'."""
+        return [member.design for member in self.members] or [self.design]
+
+    @property
+    def description(self) -> str:
+        parts = (f"{each.share:.0%} {each.id or each.architecture}" for each in self.members)
+        return f"a blend of {', '.join(parts)}" if self.members else str(self.architecture)
+
+    @property
+    def reads_labels(self) -> bool:
+        return any(design.architecture.reads_labels for design in self.designs)
+
+    @property
+    def paths(self) -> int:
+        """How many of its job's paths it reads."""
+        return max(design.architecture.paths for design in self.designs)
+
+    @property
+    def extras(self) -> tuple[Extra, ...]:
+        read = {name for design in self.designs for name in design.architecture.extras}
+        return tuple(name for name in EXTRAS if name in read)
 
     def error_of(self, score: float) -> float:
         """How far a score is from a perfect one."""
@@ -114,6 +160,8 @@ class Outcome(BaseModel):
     structure: Recipe | None = None
     # Through linked tables, the most telling first. A model reads the first few of them.
     paths: list[PathUse] = []
+    # What its models could read beside the features.
+    extras: tuple[Extra, ...] = Field((), exclude_if=lambda given: not given)
     # Only where the graph outgrew a worker. Latencies are then scaled up from a sample of it.
     traffic: Traffic | None = None
     best: ModelRecord

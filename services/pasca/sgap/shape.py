@@ -1,10 +1,11 @@
 """The sizes of a graph that inference depends on, and the work that follows from them."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
-from pasca.graph.arrays import Outline, PathSize
+from pasca.graph.arrays import Outline
+from pasca.graph.blocks import Block, BlockSize
 from pasca.sgap.aggregators import HOPS, OperatorName
 from pasca.sgap.architecture import GraphAggregator
 
@@ -35,13 +36,13 @@ class Shape:
     outputs: int
     soft_width: int  # The columns that smoothing propagates.
     entries: Mapping[OperatorName, int]
-    paths: Sequence[PathSize] = ()
+    blocks: Mapping[Block, BlockSize] = field(default_factory=dict)
 
     @classmethod
     def of(cls, graph: Outline, entries: Mapping[OperatorName, int]) -> Self:
         widths = graph.target.outputs, graph.target.soft_width
         return cls(
-            graph.nodes, graph.features, graph.stored_features, *widths, entries, graph.paths
+            graph.nodes, graph.features, graph.stored_features, *widths, entries, graph.blocks
         )
 
     @property

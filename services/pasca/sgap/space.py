@@ -1,18 +1,20 @@
 """The values that a search may give each field."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import product
 from typing import Any, get_args
 
 from pydantic import ValidationError
 
 from pasca.errors import InputError
+from pasca.graph.blocks import Extra
 from pasca.sgap.architecture import (
     MAX_LABEL_STEPS,
     MAX_PATHS,
     MAX_STEPS,
     NO_CONSISTENCY,
+    NOT_ADAPTIVE,
     OPTIONAL_FIELDS,
     PRESETS,
     WIDER_FIELDS,
@@ -21,12 +23,12 @@ from pasca.sgap.architecture import (
     FeatureScaling,
     GraphAggregator,
     HeadName,
+    InputEncoding,
     MessageAggregator,
     Settings,
     Statistics,
     canonical,
     is_wider,
-    settings_for,
 )
 from pasca.sgap.shape import Shape
 from pasca.sgap.stages import noisy_pass_effort
@@ -91,6 +93,10 @@ _RANGES_OF_TREES: dict[str, tuple[Any, Any]] = {
     "transform_steps": (1, 8),
     "learning_rate": (0.03, 0.1),
 }
+_RANGES_OF_RESIDUALS = {"transform_steps": (2, 4), "learning_rate": (0.003, 0.03)}
+_RANGES_OF_CONSISTENCY = {"transform_steps": (1, 3), "learning_rate": (0.01, 0.1)}
+# Its validation score has levelled off by then, and only jitters on.
+_LENGTH_OF_CONSISTENCY = {"epochs": 80, "patience": 25}
 # A step of this effort takes a core about a twentieth of a second.
 _MOST_NOISY_EFFORT = 10**9
 # The ranges of the paper's Appendix A.4.
@@ -113,10 +119,11 @@ def resolve_space(
     has_hops: bool = True,
     labels: bool = False,
     many_tokens: bool = False,
+    extras: Collection[Extra] = (),
 ) -> Choices:
     """The choices of `default`, `paper`, or either one narrowed by a space file's fields.
 
-    `paths` are the numbers of them that a model could read.
+    `paths` are the numbers of them that a model could read, and `extras` those that suit the graph.
     """
     narrowed = {"base": space} if isinstance(space, str) else dict(space)
     base = narrowed.pop("base", "default")
@@ -131,6 +138,9 @@ def resolve_space(
         choices |= _WITH_LABELS
     if base == "default" and tabular:
         choices |= _WITH_FEW_COLUMNS
+    if base == "default" and "head" not in narrowed:  # Who names the heads gets just those.
+        choices |= {"input_encoding": get_args(InputEncoding)} if tabular else {}
+        choices |= dict.fromkeys(extras, (False, True))
     if base == "default" and unbalanced:
         choices["class_weights"] = ("none", "balanced")
     if base == "default" and scarce:
@@ -148,15 +158,12 @@ def resolve_space(
         choices |= _WITHOUT_HOPS
     if paths.stop > 1:
         choices["paths"] = _nearest_counts(choices["paths"], paths)
-    has_hidden = "mlp" in choices["head"] and choices["transform_steps"] != (1,)
+    has_hidden = choices["head"] != ("trees",) and choices["transform_steps"] != (1,)
     if has_hidden and 0 in choices["hidden_size"]:
         raise InputError("The space's hidden_size must be at least 1.")
     if choices["message_aggregator"] == ("adaptive",):
         if any(usual not in choices[name] for name, usual in WIDER_FIELDS.items()):
-            raise InputError(
-                "The space's adaptive messages need the head mlp, and no statistics, paths or "
-                "label_steps."
-            )
+            raise InputError(f"The space's {NOT_ADAPTIVE}.")
         choices |= {name: (usual,) for name, usual in WIDER_FIELDS.items()}
     return choices
 
@@ -221,6 +228,8 @@ def training_space(choices: Choices, shape: Shape | None = None) -> Space:
             effort = noisy_pass_effort(Design.from_point(point), shape) if shape else math.inf
             if effort > _MOST_NOISY_EFFORT:
                 point.update(NO_CONSISTENCY)
+            else:
+                point = _briefer(_within_ranges(point, choices, _RANGES_OF_CONSISTENCY), choices)
         return canonical(reduced_point(point, choices, shape is not None))
 
     return Space(_fields(_trained(choices)), affordable, post_choices(choices))
@@ -239,74 +248,31 @@ def _workable(point: Point, choices: Choices) -> Point:
     if point["message_aggregator"] == "adaptive":
         others = [name for name in choices["message_aggregator"] if name != "adaptive"]
         point = point | {"message_aggregator": "concat" if "concat" in others else others[0]}
-    if point.get("head") == "trees":
-        for name, (low, high) in _RANGES_OF_TREES.items():
-            # A user who lists other values than the usual ones means them.
-            if choices[name] in (_SEARCHED[name], _LAYERS_WITHOUT_HOPS):
-                point = point | {name: sorted([low, point[name], high])[1]}
-    return point
+    ranges = {"trees": _RANGES_OF_TREES, "residual": _RANGES_OF_RESIDUALS}
+    return _within_ranges(point, choices, ranges.get(str(point.get("head")), {}))
+
+
+def _within_ranges(point: Point, choices: Choices, ranges: Mapping[str, tuple[Any, Any]]) -> Point:
+    """A user who lists other values than the usual ones means them."""
+    return point | {
+        name: sorted([low, point[name], high])[1]
+        for name, (low, high) in ranges.items()
+        if choices[name] in (_SEARCHED[name], _LAYERS_WITHOUT_HOPS)
+    }
+
+
+def _briefer(point: Point, choices: Choices) -> Point:
+    usual = Settings()
+    return point | {
+        name: length
+        for name, length in _LENGTH_OF_CONSISTENCY.items()
+        if getattr(usual, name) in choices[name]
+    }
 
 
 def paper_space() -> Space:
     """Table 1, with one architecture a point."""
     return Space(_fields(_TABLE_1), canonical)
-
-
-def starting_points(choices: Choices, usual: Settings) -> list[Point]:
-    """Presets that span the space: fast, light and heavy in regularisation, near and far."""
-    light: Point = {"dropout": 0.3, "input_dropout": 0.0, "weight_decay": 1e-5}
-    heavy: Point = {"input_dropout": 0.5, "weight_decay": 2e-3, "feature_scaling": "row"}
-    starts: list[tuple[str, Point]] = [
-        ("mlp", {"transform_steps": 1}),
-        ("gbp", heavy | {"pre_steps": 6, "pre_aggregator": "symmetric"}),
-        ("sign", light | {"transform_steps": 3, "hidden_size": 128, "feature_scaling": "none"}),
-        ("pasca-v2", {}),
-        ("pasca-v1", {"pre_steps": 8}),
-        ("pasca-appnp", {"hidden_size": 32}),
-    ]
-    if "trees" in choices["head"]:  # Second and third, since they often win within seconds.
-        rich: Point = {"pre_steps": 3, "statistics": "moments", "epochs": 600}
-        rich |= {"learning_rate": 0.03, "input_dropout": 0.8, "dropout": 0.1, "weight_decay": 5e-4}
-        starts[1:1] = [("trees", rich), ("trees", {})]
-    if most := max(choices["paths"]):
-        starts = _with_paths(starts, most, any(choices["pre_steps"]))
-    if any(choices["consistency"]):
-        noisy: Point = {"hidden_size": 32, "consistency": 1.0, "node_dropout": 0.5}
-        grand: Point = noisy | {"pre_aggregator": "symmetric", "message_aggregator": "mean"}
-        starts += [
-            ("gbp", grand | {"pre_steps": 2, "consistency": 0.3, "weight_decay": 1e-4}),
-            ("gbp", grand | heavy | {"pre_steps": 8}),
-            ("pasca-v2", noisy | heavy),
-        ]
-    if any(choices["components"]):
-        narrow: Point = {"components": 256, "input_dropout": 0.2}
-        starts = [
-            (name, changes | narrow if PRESETS[name].pre_steps else changes)
-            for name, changes in starts
-        ]
-    if any(choices["label_steps"] + choices["correction"]):
-        starts = [(name, changes | _label_start(name, changes)) for name, changes in starts]
-    return [
-        nearest_point(
-            choices, dict(PRESETS[name]) | dict(settings_for(PRESETS[name], usual)) | changes
-        )
-        for name, changes in starts
-    ]
-
-
-def _label_start(name: str, changes: Point) -> Point:
-    """Labels as inputs need many of them, and the correction suits any model."""
-    if name in ("trees", "sign", "pasca-v1"):
-        return {"label_steps": MAX_LABEL_STEPS if changes else 1}
-    return {"correction": 1.0 if name in ("mlp", "pasca-v2") else 0.7}
-
-
-def _with_paths(
-    starts: list[tuple[str, Point]], most: int, has_hops: bool
-) -> list[tuple[str, Point]]:
-    """Most read every path. A few read fewer, or keep to the merged edges."""
-    fewer = {"gbp": 0 if has_hops else 2, "pasca-v2": 0 if has_hops else 4, "pasca-appnp": 1}
-    return [(name, changes | {"paths": fewer.get(name, most)}) for name, changes in starts]
 
 
 def nearest_point(choices: Choices, wanted: Point) -> Point:
@@ -323,7 +289,7 @@ def nearest_point(choices: Choices, wanted: Point) -> Point:
 def _fields(choices: Choices) -> dict[str, Categorical | Ordinal]:
     return {
         name: Categorical(values)
-        if isinstance(values[0], str)
+        if isinstance(values[0], str | bool)
         else Ordinal(values, log=name in _LOGARITHMIC)
         for name, values in choices.items()
     }

@@ -10,14 +10,12 @@ from torch import Tensor
 from pasca.suggest.features import Features
 from pasca.suggest.history import History, Record
 from pasca.suggest.improvement import Improvement
-from pasca.suggest.outcomes import Goals
+from pasca.suggest.outcomes import Goals, Known
 from pasca.suggest.pareto import Floats
 from pasca.suggest.space import Point
 from pasca.suggest.surrogate import Posterior, Surrogate
 
 logger = logging.getLogger(__name__)
-
-Known = Callable[[Point], Sequence[float]]
 
 _HELD_TRIALS = 128
 _HELD_FAILURES = 48
@@ -71,9 +69,14 @@ class Models:
 
 
 class Acquisition:
-    """Scores candidates, given the completed trials and the points of the running ones."""
+    """Scores candidates, given the completed trials and the points of the running ones.
 
-    def __init__(self, models: Models, history: History, running: Sequence[Point]) -> None:
+    With `lead_alone` only a gain in the lead objective counts, and the others only have limits.
+    """
+
+    def __init__(
+        self, models: Models, history: History, running: Sequence[Point], lead_alone: bool = False
+    ) -> None:
         self._models = models
         goals = self._goals = models.goals
         held = history.select(_HELD_TRIALS)
@@ -103,6 +106,7 @@ class Acquisition:
                 front = np.vstack([front, believed[:, goals.optimised]])
             # With the lead objective last, each box spans one range of expense.
             order = np.argsort(np.array(goals.optimised) == goals.lead, kind="stable")
+            order = order[-1:] if lead_alone else order
             self._axes = [goals.optimised[index] for index in order]
             reference = self._compressed(history.reference, lead)
             self._improvement = Improvement(front[:, order], reference[order])

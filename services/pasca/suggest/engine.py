@@ -5,18 +5,20 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from pasca.errors import InputError
-from pasca.suggest.acquisition import Acquisition, Known, Models
 from pasca.suggest.features import Features
 from pasca.suggest.history import History, Record
-from pasca.suggest.outcomes import Goals
+from pasca.suggest.outcomes import Goals, Known
 from pasca.suggest.sampling import Key, Sampler
 from pasca.suggest.space import Point, Space
 from pasca.suggest.trials import ActiveTrial, CompletedTrial, Objective
+
+if TYPE_CHECKING:
+    from pasca.suggest.acquisition import Models
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +31,11 @@ _PARENTS = 8
 _CLIMBS = 2
 _CLIMBERS = 4
 _CLIMB_CANDIDATES = 64
+# The power of its effort that a point's worth is divided by. It falls to 0 by this many trials, so
+# that a long search gets to the slow points too (cost cooling, Lee et al., 2020).
+_THRIFT, _THRIFTY_TRIALS = 1.5, 240
+# Quick trials mostly fill the cheap end of the front, so one in this many seeks quality alone.
+_LEAD_EVERY = 3
 
 
 class Engine:
@@ -37,6 +44,7 @@ class Engine:
     `initial` points are tried first, unless the strategy is random. `known[name](point)` gives an
     objective's exact value for each variant, without a trial. `hints(point)` gives a few numbers
     that help to predict the objectives, such as the logarithm of what the point costs.
+    `effort(point)` is how long its trial would take, in any unit: quick trials are then preferred.
     """
 
     def __init__(
@@ -49,11 +57,12 @@ class Engine:
         initial: Sequence[Point] = (),
         known: Mapping[str, Known] = MappingProxyType({}),
         hints: Callable[[Point], Sequence[float]] | None = None,
+        effort: Callable[[Point], float] | None = None,
     ) -> None:
         if strategy not in ("ehvi", "random"):
             raise InputError(f"Expected the strategy ehvi or random, got {strategy!r}.")
         self._space, self._strategy, self._hints = space, strategy, hints
-        self._seed = seed % 2**64
+        self._seed, self._effort = seed % 2**64, effort
         self._goals = Goals(objectives, len(space.variants))
         self._sampler = Sampler(space)
         self._initial = [space.canonical(dict(point)) for point in initial]
@@ -103,21 +112,30 @@ class Engine:
         rng: np.random.Generator,
     ) -> Point:
         """Score random points and the best trials' neighbours, then climb from the best of them."""
-        history, sampler = self._history, self._sampler
+        from pasca.suggest.acquisition import Acquisition
+
+        def worth(points: Sequence[Point]) -> np.ndarray:
+            if self._effort is None:
+                return acquisition(points)
+            power = _THRIFT * max(0, 1 - number / _THRIFTY_TRIALS)
+            return np.asarray(acquisition(points) - power * np.log([*map(self._effort, points)]))
+
+        history, sampler, number = self._history, self._sampler, len(self._records) + len(running)
         self._models.fit(self._records_to_fit())
-        acquisition = Acquisition(self._models, history, running)
+        lead_alone = self._effort is not None and number % _LEAD_EVERY == 0
+        acquisition = Acquisition(self._models, history, running, lead_alone)
         parents = [history.succeeded[index].point for index in history.ranking[:_PARENTS]]
         nearby = sampler.near(parents, _NEARBY_CANDIDATES, rng)
         candidates = candidates | sampler.fresh(nearby, taken, _NEARBY_CANDIDATES)
         points = list(candidates.values())
-        scores = acquisition(points)
+        scores = worth(points)
         for _ in range(_CLIMBS):
             taken = taken | candidates.keys()
             best = [points[index] for index in np.argsort(-scores, kind="stable")[:_CLIMBERS]]
             nearby = sampler.near(best, _CLIMB_CANDIDATES, rng)
             if candidates := sampler.fresh(nearby, taken, _CLIMB_CANDIDATES):
                 points += candidates.values()
-                scores = np.append(scores, acquisition(points[len(scores) :]))
+                scores = np.append(scores, worth(points[len(scores) :]))
         return points[scores.argmax()]
 
     def _records_to_fit(self) -> list[Record]:
@@ -134,7 +152,10 @@ class Engine:
         return list(self._history.records[:milestone])
 
     @cached_property
-    def _models(self) -> Models:
+    def _models(self) -> "Models":
+        # BoTorch takes seconds to import, in which the initial points can already run.
+        from pasca.suggest.acquisition import Models
+
         sample = list(self._sampler.random(64, np.random.default_rng(0)))
         return Models(self._goals, Features(self._space, self._hints, sample), self._known)
 

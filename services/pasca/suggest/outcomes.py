@@ -6,7 +6,7 @@ value of the lead objective among the first k, paired with the worst of their ot
 The surrogates then hold one row a trial, however many variants there are.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +14,11 @@ from numpy.typing import ArrayLike
 
 from pasca.errors import InputError
 from pasca.suggest.pareto import Floats, pareto_mask
+from pasca.suggest.space import Point
 from pasca.suggest.trials import Objective, Observation
+
+# An objective's exact value for each variant of a point.
+Known = Callable[[Point], Sequence[float]]
 
 _LEVEL_SHARES = np.array([0.0, 0.1, 0.25, 0.5, 1.0])
 _LEAD_REFERENCE_QUANTILE = 0.75

@@ -19,6 +19,7 @@ from pasca.errors import InputError
 from pasca.tables.findings import Findings
 from pasca.targets.cells import LabelCells
 from pasca.targets.metrics import Metric
+from pasca_runtime.outputs import Task
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -108,7 +109,7 @@ class Target(BaseModel, ABC):
     # How many mini-batches an epoch should have, if there are rows enough.
     least_batches: ClassVar[int] = 1
 
-    task: str
+    task: Task
 
     # Importing
 

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from pasca.graph.arrays import ALL
+from pasca.graph.blocks import Block
 from pasca.sgap.aggregators import OperatorName
 from pasca.sgap.architecture import FeatureScaling
 from pasca.sgap.engine import Engine, Features, KnownLabels
@@ -57,8 +58,8 @@ class TileEngine(Engine[TiledMatrix]):
     def degrees(self) -> TiledMatrix:
         return self.graph.degrees()
 
-    def path(self, place: int) -> TiledMatrix:
-        return self.graph.path(place)
+    def block(self, block: Block) -> TiledMatrix:
+        return self.graph.block(block)
 
     def known_labels(self) -> KnownLabels[TiledMatrix]:
         return self.graph.known_labels()

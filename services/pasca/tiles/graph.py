@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from pasca.graph.arrays import ORDER, WHOLE, ArraySpec, Visibility
+from pasca.graph.blocks import Block
 from pasca.graph.known_labels import known_labels, label_folds
 from pasca.sgap import operators
 from pasca.sgap.aggregators import OperatorName
@@ -88,12 +89,12 @@ class TiledGraph:
         key = f"degrees.{self._visibility.key}"
         return self.tiles.matrix(key, 1, lambda rows, _: self._vector("neighbours", count)[rows])
 
-    def path(self, place: int) -> TiledMatrix:
+    def block(self, block: Block) -> TiledMatrix:
         def make(rows: slice, columns: slice) -> np.ndarray:
-            return self.reader.path(place, rows, self._visibility, columns)
+            return self.reader.block(block, rows, self._visibility, columns)
 
-        width = self.reader.outline.paths[place].width
-        return self.tiles.matrix(f"path{place}.{self._visibility.key}", width, make)
+        width = self.reader.outline.blocks[block].width
+        return self.tiles.matrix(f"block.{block}.{self._visibility.key}", width, make)
 
     def known_labels(self) -> KnownLabels[TiledMatrix]:
         target, reader = self.reader.outline.target, self.reader

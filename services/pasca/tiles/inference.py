@@ -12,12 +12,14 @@ import scipy.sparse as sp
 
 from pasca.embedding.recipe import Recipe
 from pasca.errors import InputError, NoRoomError
+from pasca.extras.fitted import Extras
 from pasca.graph.arrays import ORDER, GraphReader
+from pasca.graph.blocks import Block, BlockSize
 from pasca.graph.graph import Graph
 from pasca.phrases import shown_bytes
 from pasca.relations.path import Path as LinkPath
+from pasca.sgap.blend import AnyPipeline
 from pasca.sgap.footprint import ENTRY_BYTES
-from pasca.sgap.pipeline import Pipeline
 from pasca.store.files import FileStore
 from pasca.tiles.embedding import embedded
 from pasca.tiles.engine import TileEngine
@@ -40,11 +42,12 @@ def least_to_score(nodes: int) -> int:
 
 
 def tiled_outputs(
-    model: Pipeline,
+    model: AnyPipeline,
     graph: Graph,
     structure: Recipe | None,
     memory: int,
     paths: Sequence[LinkPath] = (),
+    extras: Extras | None = None,
 ) -> np.ndarray:
     """[nodes, the target's outputs], in a mapped file. `structure` follows the graph's features."""
     nodes, target = len(graph.ids), model.target
@@ -55,16 +58,20 @@ def tiled_outputs(
         )
     memory -= _SOURCE_NODE_BYTES * nodes
     source = GraphArrays(graph)
+    ready = _extra_blocks(graph, source, extras, memory) if extras else {}
     if structure:
         graph = replace(graph, features=_with_structure(graph, source, structure, memory))
-    source = GraphArrays(graph, None, source.local_order, paths)
+    source = GraphArrays(graph, None, source.local_order, paths, lambda _: ready)
     outputs = scratch_vector(nodes * target.outputs, "predictions").reshape(nodes, -1)
-    features_width, hidden = source.outline.features, model.design.settings.hidden_size
-    widest = max(features_width, target.soft_width, *(path.width for path in paths))
+    designs, features_width = [each.design for each in model.members], source.outline.features
+    hidden = max(design.settings.hidden_size for design in designs)
+    widths = [size.width for size in source.outline.blocks.values()]
+    widest = max(features_width, target.soft_width, *widths)
     # What is pooled, and then a matrix with two of its hops and their sum at each later stage.
     held = features_width + 4 * (min(features_width, MAX_PANEL) + hidden + target.soft_width)
-    held += model.design.architecture.pre_steps + 1 + sum(path.width for path in paths)
-    held += _LABEL_COPIES * (target.outputs + 1) * model.design.architecture.reads_labels
+    held += max(design.architecture.pre_steps for design in designs) + 1 + sum(widths)
+    held += _LABEL_COPIES * (target.outputs + 1) * any(d.architecture.reads_labels for d in designs)
+    held += 2 * target.outputs * (len(designs) - 1)
     with _tiles(source, memory, widest, held, str(model.statistics.device)) as tiles:
         result = model.outputs(TileEngine(TiledGraph(tiles), model.statistics, "model"))
         with tiles.completed([result]):
@@ -72,6 +79,16 @@ def tiled_outputs(
             for rows in tiles.layout.batches(BYTES_PER_NUMBER * result.width):
                 outputs[source.read(str(ORDER), rows)] = result.read(rows)
     return outputs
+
+
+def _extra_blocks(
+    graph: Graph, source: GraphArrays, extras: Extras, memory: int
+) -> dict[Block, tuple[np.ndarray, BlockSize]]:
+    blocks = dict(extras.model_copy(update={"fastrp": None}).columns(graph))
+    if extras.fastrp:
+        bare = replace(graph, features=np.zeros((len(graph.ids), 0), np.float32))
+        blocks["fastrp"] = _with_structure(bare, source, extras.fastrp, memory)
+    return {block: (x, BlockSize(width=x.shape[1])) for block, x in blocks.items()}
 
 
 def _with_structure(graph: Graph, source: GraphArrays, recipe: Recipe, memory: int) -> np.ndarray:

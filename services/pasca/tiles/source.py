@@ -1,7 +1,7 @@
 """The arrays of a graph that a `GraphReader` asks for, from whoever has the graph."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from pasca.embedding.recipe import Recipe
-from pasca.graph.arrays import ADJACENCY, LOCAL, WHOLE, ArraySpec, Outline, PathSize, Visibility
+from pasca.graph.arrays import ADJACENCY, LOCAL, WHOLE, ArraySpec, Outline, Visibility
+from pasca.graph.blocks import Block, BlockSize
 from pasca.graph.graph import Graph
 from pasca.graph.locality import LazyArray, LocalOrder
 from pasca.tiles.scratch import scratch_vector
@@ -17,13 +18,16 @@ from pasca.tiles.scratch import scratch_vector
 if TYPE_CHECKING:
     from pasca.relations.path import Path
 
+Blocks = Mapping[Block, tuple[np.ndarray, BlockSize]]
+
 
 class GraphArrays(dict[str, Any]):
     """Any `ArraySpec` is a key, and is worked out when it is first asked for. A value gives
     an array when it is sliced.
 
     With `structure`, features end in an embedding of the edges that are visible. The columns of
-    `paths` are computed at once, into mapped files.
+    `paths` are computed at once, into mapped files. `extras` makes further blocks of what is
+    visible.
     """
 
     def __init__(
@@ -32,16 +36,19 @@ class GraphArrays(dict[str, Any]):
         structure: Recipe | None = None,
         local_order: LocalOrder | None = None,
         paths: Sequence["Path"] = (),
+        extras: Callable[[Graph], Blocks] | None = None,
     ) -> None:
         self._graph, self._structure, self._paths = graph, structure, paths
-        self._followed: dict[Visibility, list[tuple[np.ndarray, PathSize]]] = {}
+        self._extras = extras
+        self._ready: dict[Visibility, Blocks] = {}
         self._matrices: dict[tuple[str, Visibility], np.ndarray | sp.csr_array] = {}
         self._local_order = local_order
         self._deriving = threading.RLock()
         outline = Outline.of(replace(graph, features=self._matrix("features", WHOLE)))
-        sizes = tuple(size for _, size in self._along(WHOLE)) if paths else ()
+        sizes = {block: size for block, (_, size) in self._blocks(WHOLE).items()}
+        of_paths = tuple(sizes.pop(place) for place in range(len(paths)))
         self.outline = outline.model_copy(
-            update={"features_vary": structure is not None, "paths": sizes}
+            update={"features_vary": structure is not None, "paths": of_paths, "extras": sizes}
         )
 
     @property
@@ -62,6 +69,8 @@ class GraphArrays(dict[str, Any]):
         start = start_of(self._graph, recipe, degrees_of(self._graph.adjacency))
         self.update(hashes=start.hashes, scales=start.scales, projected=start.projected)
         self["noise"] = np.array([start.noise])
+        for name in ("hashes", "scales", "projected"):  # Of an earlier start.
+            self.pop(LOCAL + name, None)
 
     def __missing__(self, key: str) -> np.ndarray | LazyArray:
         if key.startswith(LOCAL):
@@ -76,8 +85,8 @@ class GraphArrays(dict[str, Any]):
             return self.local_order.order if spec.name == "order" else self.local_order.halos.table
         if spec.name in ("labels", "split"):
             return np.asarray(getattr(self._graph, spec.name))
-        if spec.name == "path":
-            return self._along(spec.visibility)[spec.place][0][:, slice(*spec.columns or [None])]
+        if spec.name == "block":
+            return self._blocks(spec.visibility)[spec.block][0][:, slice(*spec.columns or [None])]
         matrix = self._matrix(spec.name, spec.visibility)
         return (
             getattr(matrix, spec.part) if spec.part else matrix[:, slice(*spec.columns or [None])]
@@ -96,16 +105,23 @@ class GraphArrays(dict[str, Any]):
         are_nodes = spec.part == "indices" and spec.name != "features"
         return local.renumbered(entries) if are_nodes else entries
 
-    def _along(self, visibility: Visibility) -> list[tuple[np.ndarray, PathSize]]:
-        from pasca.relations.follow import path_columns
-
-        if visibility not in self._followed:
+    def _blocks(self, visibility: Visibility) -> Blocks:
+        if visibility not in self._ready:
             with self._deriving:
-                if visibility not in self._followed:
-                    self._followed[visibility] = path_columns(
-                        self._graph, self._paths, visibility, _scratch_rows
-                    )
-        return self._followed[visibility]
+                if visibility not in self._ready:
+                    self._ready[visibility] = dict(self._made_blocks(visibility))
+        return self._ready[visibility]
+
+    def _made_blocks(
+        self, visibility: Visibility
+    ) -> Iterator[tuple[Block, tuple[np.ndarray, BlockSize]]]:
+        if self._paths:
+            from pasca.relations.follow import path_columns
+
+            yield from enumerate(path_columns(self._graph, self._paths, visibility, _scratch_rows))
+        if self._extras:
+            edges = self._matrix("adjacency", visibility)
+            yield from self._extras(replace(self._graph, adjacency=edges)).items()
 
     def _matrix(self, name: str, visibility: Visibility) -> np.ndarray | sp.csr_array:
         if (name, visibility) not in self._matrices:

@@ -1,7 +1,7 @@
 """What may move a prediction, as named groups of a scene's columns, and finding those that do."""
 
 import heapq
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
@@ -10,6 +10,7 @@ import numpy as np
 
 from pasca.deliver.bundle import Manifest
 from pasca.deliver.scene import Scene
+from pasca.graph.blocks import Block
 from pasca.relations.path import Path
 from pasca.sgap.stages import operators_used
 
@@ -20,19 +21,27 @@ Item = TypeVar("Item")
 
 
 class Group(NamedTuple):
-    """Some columns of a scene's features, or of its path of this number."""
+    """Some columns of a scene's features, which have the key None, and of its blocks."""
 
     name: str
-    columns: np.ndarray
-    path: int | None = None
+    columns: Mapping[Block | None, np.ndarray]
+    # The name of the path that they lie along.
+    relation: str | None = None
 
 
 def feature_groups(manifest: Manifest) -> list[Group]:
     """One for each of the user's columns."""
-    slices = manifest.encoding.slices()
+    slices: dict[Block | None, dict[str, slice]] = {None: manifest.encoding.slices()}
     if manifest.structure:
-        slices[STRUCTURE] = slice(manifest.encoding.width, manifest.width)
-    return [Group(name, np.arange(each.start, each.stop)) for name, each in slices.items()]
+        slices[None][STRUCTURE] = slice(manifest.encoding.width, manifest.width)
+    slices.update((name, each.slices()) for name, each in manifest.extras.encodings.items())
+    if manifest.extras.fastrp:
+        slices["fastrp"] = {STRUCTURE: slice(0, manifest.extras.fastrp.dimension)}
+    groups: dict[str, dict[Block | None, np.ndarray]] = {}
+    for block, by_name in slices.items():
+        for name, each in by_name.items():
+            groups.setdefault(name, {})[block] = np.arange(each.start, each.stop)
+    return [Group(name, columns) for name, columns in groups.items()]
 
 
 def path_groups(manifest: Manifest) -> list[Group]:
@@ -41,14 +50,18 @@ def path_groups(manifest: Manifest) -> list[Group]:
     for number, path in enumerate(manifest.paths):
         owners = np.array(list(_owners(path)))
         groups += (
-            Group(n, np.flatnonzero(owners == n), number) for n in dict.fromkeys(owners.tolist())
+            Group(name, {number: np.flatnonzero(owners == name)}, path.name)
+            for name in dict.fromkeys(owners.tolist())
         )
     return groups
 
 
 def follows_edges(manifest: Manifest) -> bool:
-    design = manifest.record.design
-    return bool(operators_used(design, [design.architecture.post]))
+    return any(operators_used(each, [each.architecture.post]) for each in manifest.record.designs)
+
+
+def columns_in(groups: Sequence[Group], block: Block | None) -> np.ndarray:
+    return np.concatenate([[], *(group.columns.get(block, []) for group in groups)]).astype(int)
 
 
 def without_labels(scene: Scene) -> Scene:

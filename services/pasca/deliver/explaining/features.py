@@ -20,24 +20,33 @@ from pasca.tables.limits import require_memory
 
 
 def feature_table(model: Model, graph: Graph, with_numbers: bool = False) -> pa.Table:
-    """A row for each node, in the order of the nodes table, scaled as the head reads it."""
+    """A row for each node, in the order of the nodes table, scaled as the head reads it.
+
+    A blend has the inputs of all its members, and those that they share once.
+    """
     model.require_whole(graph, "Writing a model's inputs")
-    design, names = _ungated(model.manifest), feature_names(model.manifest)
-    require_memory(12 * len(graph.ids) * len(names), f"{len(names):,} inputs for every node")
-    input, engine = input_of(design), model.engine(graph)
-    with torch.no_grad():
-        rows = input.whole(engine, engine.shape(model.pipeline.target, input.operators))
+    designs = list(map(_ungated, model.manifest.record.designs))
+    names = [_names(model.manifest, design) for design in designs]
+    count = sum(map(len, names))
+    require_memory(12 * len(graph.ids) * count, f"{count:,} inputs for every node")
     order = np.asarray(graph.file_order)
     keys = {"id": graph.ids.take(order)}
     if has_label_times(graph) and graph.moments and graph.linked:
         keys["time"] = time_texts(graph.moments.times[order], graph.linked.clock)
     keys |= id_numbers(keys["id"]) if with_numbers else {}
-    columns = np.ascontiguousarray(rows.numpy(force=True)[order].T)
-    return pa.table([*keys.values(), *columns], names=_distinct([*keys, *names]))
+    engine, columns = model.engine(graph), list[tuple[str, np.ndarray]]()
+    for input, own_names in zip(map(input_of, designs), names, strict=True):
+        with torch.no_grad():
+            rows = input.whole(engine, engine.shape(model.pipeline.target, input.operators))
+        own, earlier = np.ascontiguousarray(rows.numpy(force=True)[order].T), dict(columns)
+        pairs = zip(own_names, own, strict=True)
+        columns += ((name, x) for name, x in pairs if not np.array_equal(earlier.get(name, ()), x))
+    named = [*keys.items(), *columns]
+    return pa.table([x for _, x in named], names=_distinct([name for name, _ in named]))
 
 
-def feature_names(manifest: Manifest) -> list[str]:
-    chosen, own = _ungated(manifest).architecture, manifest.encoding.names()
+def _names(manifest: Manifest, design: Design) -> list[str]:
+    chosen, own = design.architecture, manifest.encoding.names()
     own += (f"{STRUCTURE}[{place}]" for place in range(manifest.width - len(own)))
     steps, pooling = chosen.pre_steps, chosen.message_aggregator
     if pooling == "concat":
@@ -53,7 +62,13 @@ def feature_names(manifest: Manifest) -> list[str]:
     labels = [f"label = {name}" for name in manifest.classes] or ["label"]
     for step in range(1, chosen.label_steps + 1):
         names += (f"{name}, {counted(step, 'hop')} away" for name in [*labels, "label is known"])
-    names += (f"{path.name}: {name}" for path in manifest.paths for name in _path_names(path))
+    for extra in chosen.extras:
+        if encoding := manifest.extras.encodings.get(extra):
+            names += encoding.names()
+        else:
+            names += (f"FastRP[{place}]" for place in range(manifest.extras.widths[extra]))
+    for path in manifest.paths[: chosen.paths]:
+        names += (f"{path.name}: {name}" for name in _path_names(path))
     return names
 
 
@@ -65,9 +80,8 @@ def _path_names(path: Path) -> Iterator[str]:
     return iter(names)
 
 
-def _ungated(manifest: Manifest) -> Design:
+def _ungated(design: Design) -> Design:
     """A gate is part of the head, whose input is then every hop."""
-    design = manifest.record.design
     if design.architecture.message_aggregator != "adaptive":
         return design
     chosen = design.architecture.model_copy(update={"message_aggregator": "concat"})

@@ -50,7 +50,7 @@ class Neighbours:
         return f"row {row + 1} of {table}" if ids is None else str(ids[row])
 
     def without(self, scene: Scene, gone: Collection[Neighbour]) -> Scene:
-        paths, lost = list(scene.paths), set(gone)
+        blocks, lost = dict(scene.blocks), set(gone)
         for number, path in enumerate(self._paths):
             if path.route[0] in self._legs:
                 first, owners = self._legs[path.route[0]]
@@ -58,15 +58,15 @@ class Neighbours:
                 legs = [_part_of(first, kept), *map(self._follower.reach, path.route[1:])]
                 moment = Moments(np.zeros(1, np.int32), np.array([self._time]))
                 path.scale(row := self._follower.statistics(path, moment, legs))
-                paths[number] = paths[number].copy()
-                paths[number][self._place] = row[0]
+                blocks[number] = blocks[number].copy()
+                blocks[number][self._place] = row[0]
         adjacency, own = scene.adjacency, self._place
         is_gone = np.isin(self._members, [each.row for each in gone if each.table is None])
         rows = np.repeat(np.arange(len(is_gone)), np.diff(adjacency.indptr))
         is_cut = ((rows == own) & is_gone[adjacency.indices]) | (
             (adjacency.indices == own) & is_gone[rows]
         )
-        scene = replace(scene, paths=paths)
+        scene = replace(scene, blocks=blocks)
         return scene.with_edges(without_entries(adjacency, is_cut)) if is_cut.any() else scene
 
     def _follow(self, leg: Leg, row: int) -> None:

@@ -34,7 +34,7 @@ def explain_node(model: Model, graph: Graph, node_id: str, top: int) -> NodeExpl
     if not len(places := places[places >= 0]):
         raise NotFoundError(f"The graph has no node {shown(node_id)}.")
     node = int(places[0])
-    if manifest.structure or manifest.paths:
+    if manifest.needs_whole_scene:
         model.require_whole(graph, "Explaining this model")
     row = np.array(model.outputs(graph)[[node]])
     (answer,) = outputs.items([node_id], row)
@@ -66,7 +66,7 @@ def explain_node(model: Model, graph: Graph, node_id: str, top: int) -> NodeExpl
         for group, moved in by_column(_groups(model, scene, np.array([own])), is_own)
     ]
     distant = [
-        Cause(name=group.name, relation=manifest.paths[group.path or 0].name, effect=moved)
+        Cause(name=group.name, relation=group.relation, effect=moved)
         for group, moved in by_column(causes.path_groups(manifest), is_own)
     ]
     if hops:
@@ -101,24 +101,25 @@ def _largest(found: list[Cause], top: int) -> list[Cause]:
 
 
 class _Typical:
-    """Gives some rows typical values: a column's mean, a path's centre, or in sparse data none."""
+    """Gives some rows typical values: a column's mean, or in blocks and sparse data 0."""
 
     def __init__(self, whole: Scene) -> None:
         features = whole.features
         self._means = features.mean(axis=0) if isinstance(features, np.ndarray) else None
 
     def __call__(self, scene: Scene, groups: Sequence[Group], rows: np.ndarray) -> Scene:
-        features, paths = scene.features.copy(), [block.copy() for block in scene.paths]
-        for group in groups:
-            if group.path is not None:
-                paths[group.path][np.ix_(rows, group.columns)] = 0
-        columns = np.concatenate([np.zeros(0, int), *(g.columns for g in groups if g.path is None)])
+        features, blocks = scene.features.copy(), dict(scene.blocks)
+        for block in blocks:
+            if len(columns := causes.columns_in(groups, block)):
+                blocks[block] = blocks[block].copy()
+                blocks[block][np.ix_(rows, columns)] = 0
+        columns = causes.columns_in(groups, None)
         if isinstance(features, sp.csr_array):
             in_rows = np.repeat(rows, np.diff(features.indptr))
             features.data[in_rows & np.isin(features.indices, columns)] = 0
         elif self._means is not None:
             features[np.ix_(rows, columns)] = self._means[columns]
-        return replace(scene, features=features, paths=paths)
+        return replace(scene, features=features, blocks=blocks)
 
 
 def _groups(model: Model, scene: Scene, rows: np.ndarray) -> list[Group]:
@@ -130,8 +131,8 @@ def _groups(model: Model, scene: Scene, rows: np.ndarray) -> list[Group]:
     for group in causes.feature_groups(model.manifest):
         kind = kinds.get(group.name)
         if kind == "tokens" or (kind == "vector" and sp.issparse(scene.features)):
-            present = group.columns[is_present[group.columns]]
-            groups += (Group(names[column], np.array([column])) for column in present)
+            present = group.columns[None][is_present[group.columns[None]]]
+            groups += (Group(names[column], {None: np.array([column])}) for column in present)
         else:
             groups.append(group)
     return groups

@@ -12,6 +12,7 @@ from pasca.deliver.explaining.causes import Group
 from pasca.deliver.explaining.documents import Importance, Ranking
 from pasca.deliver.model import Model
 from pasca.deliver.scene import Scene, around
+from pasca.graph.blocks import Block
 from pasca.graph.graph import Graph
 
 _LEAST_NODES, _SEEDS, _SAMPLE_HOPS = 1000, 50, 10
@@ -20,7 +21,7 @@ _LEAST_NODES, _SEEDS, _SAMPLE_HOPS = 1000, 50, 10
 def rank(model: Model, graph: Graph, seconds: float = 20, passes: int = 200) -> Ranking:
     """It scores the graph about `passes` times at most, or a sample that takes about `seconds`."""
     manifest = model.manifest
-    if manifest.structure or manifest.paths:
+    if manifest.needs_whole_scene:
         model.require_whole(graph, "Explaining this model")
     groups = causes.feature_groups(manifest) + causes.path_groups(manifest)
     needed = (min(len(groups), passes) + len(manifest.paths) + 3) * manifest.record.latency_ms / 1e3
@@ -41,7 +42,7 @@ def rank(model: Model, graph: Graph, seconds: float = 20, passes: int = 200) -> 
         if scene.known:
             yield "known labels of neighbours", causes.without_labels(scene)
         for number, path in enumerate(manifest.paths):
-            yield path.name, _shuffled(scene, [Group("", np.arange(path.width), number)], order)
+            yield path.name, _shuffled(scene, [Group("", {number: np.arange(path.width)})], order)
 
     found = causes.most_moving(groups, lambda run: moved(_shuffled(scene, run, order)), passes)
     by_relation = [Importance(name=name, importance=moved(each)) for name, each in relations()]
@@ -49,11 +50,7 @@ def rank(model: Model, graph: Graph, seconds: float = 20, passes: int = 200) -> 
         model=manifest.record.id,
         nodes=count,
         columns=[
-            Importance(
-                name=group.name,
-                relation=None if group.path is None else manifest.paths[group.path].name,
-                importance=importance,
-            )
+            Importance(name=group.name, relation=group.relation, importance=importance)
             for group, importance in found
         ],
         relations=sorted(by_relation, key=lambda each: -each.importance),
@@ -71,13 +68,13 @@ def _sample(scene: Scene, share: float) -> Scene:
 
 
 def _shuffled(scene: Scene, groups: Sequence[Group], order: np.ndarray) -> Scene:
-    def mixed(matrix: Matrix, path: int | None) -> Matrix:
-        if not (own := [group.columns for group in groups if group.path == path]):
+    def mixed(matrix: Matrix, block: Block | None) -> Matrix:
+        if not len(own := causes.columns_in(groups, block)):
             return matrix
-        is_moved = np.isin(np.arange(matrix.shape[1]), np.concatenate(own))
+        is_moved = np.isin(np.arange(matrix.shape[1]), own)
         if isinstance(matrix, np.ndarray):
             return np.where(is_moved, matrix[order], matrix)
         return sp.csr_array(matrix.multiply(~is_moved) + matrix[order].multiply(is_moved))
 
-    paths = [mixed(block, number) for number, block in enumerate(scene.paths)]
-    return replace(scene, features=mixed(scene.features, None), paths=paths)
+    blocks = {block: mixed(x, block) for block, x in scene.blocks.items()}
+    return replace(scene, features=mixed(scene.features, None), blocks=blocks)

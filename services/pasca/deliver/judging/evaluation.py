@@ -115,7 +115,7 @@ def _labelled(contestant: Contestant) -> tuple[np.ndarray, np.ndarray]:
             f"{some(graph.classes)}."
         )
     is_unseen = np.isin(split_of(graph, nodes, model.learned_from), (TEST, NO_SPLIT))
-    if model.manifest.record.architecture.reads_labels:  # Those are its inputs.
+    if model.manifest.record.reads_labels:  # Those are its inputs.
         is_unseen &= graph.split[nodes] != TRAIN
     return nodes, is_unseen
 

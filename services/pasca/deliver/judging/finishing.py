@@ -49,10 +49,10 @@ class Finishing:
         manifest, weights = self._manifest, learned_from.joined(self._weights, self._graph)
         record = with_moved_thresholds(manifest, calibration) if calibration else manifest.record
         changes = {
-            "format_version": 5,
+            "format_version": max(5, manifest.format_version),
             "record": record,
             "calibration": calibration,
-            "reference": Reference.of(self._graph, manifest.paths),
+            "reference": Reference.of(self._graph, manifest.encoding, manifest.paths),
             "weights_sha256": weights_checksum(weights),
         }
         return manifest.model_copy(update=changes), weights

@@ -38,10 +38,10 @@ def check(
     """The agreement with `whole`, every node's outputs, and a new node's milliseconds."""
     left, started = _candidates(model, graph), time.monotonic()
     degrees = np.sum([np.zeros(len(graph.ids)), *degrees_of(graph).values()], axis=0)
+    left = left[degrees[left] <= _MOST_EDGES]
     size = min(_NODES, max(1, int(_SHARE * len(graph.ids))))
     nodes, answers, milliseconds = np.zeros(0, int), [], None
     for _ in range(_MOST_ROUNDS):
-        left = left[degrees[left] <= _MOST_EDGES]
         count = int((degrees[left[:size]].cumsum() <= _MOST_EDGES).sum())
         if not count or len(nodes) >= _NODES or time.monotonic() - started > _MOST_SECONDS:
             break
@@ -78,7 +78,7 @@ def time_new_node(model: Model, graph: Graph) -> float | None:
 def _candidates(model: Model, graph: Graph) -> np.ndarray:
     """The nodes that could have come new, shuffled: none has a known label, or a node's link."""
     can_be_new = np.ones(len(graph.ids), bool)
-    if model.manifest.record.architecture.reads_labels:
+    if model.manifest.record.reads_labels:
         can_be_new[graph.rows(TRAIN)] = False
     if linked := graph.linked:
         rows, times = moments_of(graph)

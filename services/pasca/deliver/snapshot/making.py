@@ -6,7 +6,7 @@ import numpy as np
 
 from pasca.deliver.model import Model
 from pasca.deliver.snapshot.arrays import Arrays
-from pasca.deliver.snapshot.state import State
+from pasca.deliver.snapshot.state import write_state
 from pasca.deliver.snapshot.tables import Tables, encoder_fields
 from pasca.graph.graph import Graph
 from pasca_runtime.plan import Facts, Plan
@@ -20,9 +20,10 @@ def make_snapshot(
     manifest, arrays = model.manifest, Arrays(folder)
     plan = Plan(
         **Tables(manifest, graph, arrays, hidden).write(),
-        **State(model, model.scene(graph, hidden), arrays).write(),
+        **write_state(model, model.scene(graph, hidden), arrays),
         encoders=encoder_fields(manifest.encoding.columns),
+        extras={n: encoder_fields(each.columns) for n, each in manifest.extras.encodings.items()},
         structure=manifest.structure.dimension if manifest.structure else 0,
         outputs=manifest.outputs,
     )
-    return Snapshot(Facts(model=manifest.record.id, nodes=len(graph.ids)), plan, arrays)
+    return Snapshot(Facts(model=manifest.record.id, nodes=len(graph.ids)), plan, arrays.written)

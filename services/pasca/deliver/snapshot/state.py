@@ -8,6 +8,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
+from pasca.deliver.bundle import Manifest
 from pasca.deliver.model import Model
 from pasca.deliver.scene import Scene
 from pasca.deliver.snapshot.arrays import Arrays
@@ -16,71 +17,92 @@ from pasca.sgap.aggregators import HOPS, hops_from_powers
 from pasca.sgap.correction import corrected, spreading
 from pasca.sgap.heads.forest import Forest
 from pasca.sgap.heads.network import Network
+from pasca.sgap.heads.ramps import RampedNetwork
+from pasca.sgap.inputs.blocks import Ready
 from pasca.sgap.inputs.columns import OwnColumns
 from pasca.sgap.inputs.hops import PooledHops
 from pasca.sgap.inputs.labels import NeighbourLabels
 from pasca.sgap.inputs.neighbourhood import Degree, NeighbourStatistics
-from pasca.sgap.inputs.paths import AlongPath
 from pasca.sgap.inputs.pooling import Maximum
 from pasca.sgap.memory import MemoryEngine, Tensors
 from pasca.sgap.operators import edge_triangles
+from pasca.sgap.pipeline import Pipeline
 from pasca.sgap.stages import input_of, operators_used
 from pasca_runtime import plan
+from pasca_runtime.stages import member_prefix
 
 # Any other input or head works everywhere but in a snapshot.
 _SERVED = (
-    *(OwnColumns, PooledHops, Degree, NeighbourStatistics, NeighbourLabels, AlongPath),
-    *(Network, Forest),
+    *(OwnColumns, PooledHops, Degree, NeighbourStatistics, NeighbourLabels, Ready),
+    *(Network, RampedNetwork, Forest),
 )
 
 
-class State:
-    """Writes what the runtime needs of a model on one scene, and gives those fields of its plan."""
+def write_state(model: Model, scene: Scene, arrays: Arrays) -> dict[str, Any]:
+    """Write what the runtime needs of a model on one scene, and give those fields of its plan."""
+    engine, manifest = scene.engine(model.pipeline.statistics), model.manifest
+    factors = [member.factor for member in manifest.record.members] or [1.0]
+    first, *others = (
+        _State(member, scene, engine, arrays.under(member_prefix(number))).write(factor)
+        for number, (member, factor) in enumerate(zip(model.pipeline.members, factors, strict=True))
+    )
+    arrays.put("features", scene.features)
+    arrays.put("outputs", model.outputs_on(engine))
+    for name in manifest.extras.widths:
+        arrays.put(name, scene.blocks[name])
+    return dict(first) | {"others": others, "mean_weight": _edges(manifest, scene, arrays)}
 
-    def __init__(self, model: Model, scene: Scene, arrays: Arrays) -> None:
-        self._model, self._scene, self._arrays = model, scene, arrays
-        self._pipeline, self._design = model.pipeline, model.pipeline.design
-        self._engine: MemoryEngine = scene.engine(self._pipeline.statistics)
+
+def _edges(manifest: Manifest, scene: Scene, arrays: Arrays) -> float:
+    designs = manifest.record.designs
+    used = {name for each in designs for name in operators_used(each, [each.architecture.post])}
+    if not (used or manifest.structure or manifest.extras.fastrp):
+        return 1.0
+    adjacency = triangles = scene.adjacency
+    if "triangle" in used:
+        triangles = edge_triangles(adjacency, np.zeros(adjacency.nnz, np.float32))
+        arrays.put("edges.triangles", triangles.data)
+    arrays.put("edges.indptr", adjacency.indptr.astype(np.int64))
+    arrays.put("edges.indices", adjacency.indices.astype(np.int32, copy=False))
+    arrays.put("edges.weights", adjacency.data)
+    totals = [each @ np.ones(adjacency.shape[0]) for each in (adjacency, triangles)]
+    arrays.put("totals", np.stack([np.diff(adjacency.indptr), *totals], axis=1))
+    return float(adjacency.data.mean(dtype=float)) if adjacency.nnz else 1.0
+
+
+class _State:
+    """Of a single model, or of one member of a blend."""
+
+    def __init__(
+        self, pipeline: Pipeline, scene: Scene, engine: MemoryEngine, arrays: Arrays
+    ) -> None:
+        self._pipeline, self._design = pipeline, pipeline.design
+        self._scene, self._engine, self._arrays = scene, engine, arrays
         self._nodes, self._width = scene.features.shape
-        self._weights = {n: _array(w) for n, w in self._pipeline.predictor.arrays().items()}
+        self._weights = {n: _array(w) for n, w in pipeline.predictor.arrays().items()}
 
     @torch.no_grad()
-    def write(self) -> dict[str, Any]:
+    def write(self, factor: float) -> plan.Steps:
         chosen, arrays = self._design.architecture, self._arrays
         for stage in (*input_of(self._design).parts, self._pipeline.predictor):
             if not isinstance(stage, _SERVED):
                 raise InputError(
                     f"The runtime has no step for this model's {type(stage).__name__}."
                 )
-        arrays.put("features", self._scene.features)
         arrays.put("statistics", _array(self._pipeline.statistics))
-        arrays.put("outputs", self._model.outputs_on(self._engine))
         inputs = [self._hops(), *self._neighbourhood(), *self._labels()]
         for name, weight in self._weights.items():
             arrays.put(name, weight)
-        return {
-            "scaling": self._design.settings.feature_scaling,
-            "inputs": inputs,
-            "layers": chosen.transform_steps * (chosen.head == "mlp"),
-            "correction": chosen.correction,
-            "smoothing": self._smoothing(),
-            "mean_weight": self._edges(),
-        }
-
-    def _edges(self) -> float:
-        used = operators_used(self._design, [self._design.architecture.post])
-        if not (used or self._model.manifest.structure):
-            return 1.0
-        adjacency = triangles = self._scene.adjacency
-        if "triangle" in used:
-            triangles = edge_triangles(adjacency, np.zeros(adjacency.nnz, np.float32))
-            self._arrays.put("edges.triangles", triangles.data)
-        self._arrays.put("edges.indptr", adjacency.indptr.astype(np.int64))
-        self._arrays.put("edges.indices", adjacency.indices.astype(np.int32, copy=False))
-        self._arrays.put("edges.weights", adjacency.data)
-        totals = [each @ np.ones(self._nodes) for each in (adjacency, triangles)]
-        self._arrays.put("totals", np.stack([np.diff(adjacency.indptr), *totals], axis=1))
-        return float(adjacency.data.mean(dtype=float)) if adjacency.nnz else 1.0
+        return plan.Steps(
+            scaling=self._design.settings.feature_scaling,
+            inputs=[*inputs, *(plan.Extra(name=name) for name in chosen.extras)],
+            path_count=chosen.paths,
+            layers=chosen.transform_steps * (chosen.head != "trees"),
+            is_residual=chosen.head == "residual",
+            correction=chosen.correction,
+            smoothing=self._smoothing(),
+            factor=factor,
+        )
 
     def _hops(self) -> plan.Powers | plan.Horner:
         """A network's first layer is applied before the hops, wherever that makes them narrower."""
@@ -150,7 +172,7 @@ class State:
         yield plan.Neighbourhood(statistics=statistics)
 
     def _labels(self) -> Iterator[plan.Labels]:
-        if known := self._scene.known:
+        if self._design.architecture.reads_labels and (known := self._scene.known):
             self._arrays.put("is_known", known[1][:, 0] > 0)
         if steps := self._design.architecture.label_steps:
             labels = self._engine.known_labels().labels

@@ -152,7 +152,7 @@ class Tables:
         for number, path in enumerate(self._manifest.paths):
             key = end_of(path.route[-1], linked), path.message
             message = messages.setdefault(key, len(messages))
-            if key[0] in named and f"message{message}.series" not in self._arrays:
+            if key[0] in named and f"message{message}.series" not in self._arrays.written:
                 values, kept = follower.values_of(path), self._rows_of(key[0])
                 series = np.array(values.series, np.float32).reshape(-1, values.wide.shape[0])
                 self._arrays.put(f"message{message}.series", series.T[kept])

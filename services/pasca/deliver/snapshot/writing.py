@@ -52,16 +52,20 @@ def write_snapshot(model: Model, graph: Graph, folder: Path) -> Facts:
                 warnings=tuple(_doubts(model, agreement)),
             )
             (draft / PLAN_FILE).write_text(plan.model_dump_json(), encoding="utf-8")
-            _move_in(draft, folder, facts)
+            _move_in(draft, folder, facts, model.manifest.format_version)
     return facts
 
 
-def _move_in(draft: Path, folder: Path, facts: Facts) -> None:
+def _move_in(draft: Path, folder: Path, facts: Facts, bundle_version: int) -> None:
     for path in draft.iterdir():
         with path.open("r+b") as file:
             os.fsync(file.fileno())
     checksums = {path.name: checksum(path) for path in sorted(draft.iterdir())}
-    manifest = Manifest(facts=facts, content=content_name(checksums), sha256=checksums)
+    # Older runtimes go on reading what they can read rightly.
+    version = 2 if bundle_version >= 6 else 1
+    manifest = Manifest(
+        format_version=version, facts=facts, content=content_name(checksums), sha256=checksums
+    )
     (content := folder / manifest.content).mkdir(parents=True, exist_ok=True)
     for name in checksums:
         (draft / name).replace(content / name)

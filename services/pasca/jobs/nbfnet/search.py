@@ -108,7 +108,7 @@ class _LinkModels(Family[LinkModel]):
             initial = [point | {_SAMPLE: end} for point, end in zip(initial, ends, strict=False)]
         self.space, self.initial = Space(fields), initial
 
-    def submit(self, key: str, point: Point, number: int) -> None:
+    def submit(self, key: str, point: Point, number: int, seen: Sequence[Task]) -> None:
         # With one seed, every trial meets the same batches, and differs only by its design.
         design = _design(self._spec, {name: point[name] for name in SEARCHED})
         size = int(point.get(_SAMPLE, self._sizes[0]))

@@ -49,6 +49,7 @@ def _row(model: ModelRecord) -> dict[str, Any]:
         "val_error": float(f"{model.objective('error'):.12g}"),
         **numbers,
         **model.design.point(),
+        "members": " ".join(str(member.id) for member in model.members) or None,
     }
 
 
@@ -56,10 +57,11 @@ def _trial_row(
     number: int, task: Task, models: Sequence[ModelRecord], front: Container[str]
 ) -> dict[str, Any]:
     unscored = dict.fromkeys(("id", "val_error", *_NUMBERS)) | Design(**task.spec["design"]).point()
+    best = _row(ranked(models)[0]) if models else unscored
     return {
         "trial": number,
         "state": task.state,
-        **(_row(ranked(models)[0]) if models else unscored),
+        **{name: best[name] for name in unscored},
         "models": len(models),
         "on_front": sum(model.id in front for model in models),
         "error": task.error,

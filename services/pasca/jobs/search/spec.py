@@ -6,7 +6,7 @@ from pydantic import Field, field_validator
 
 from pasca.jobs.training.spec import TrainingSpec
 from pasca.jobs.trials.spec import SearchOptions
-from pasca.sgap.records import ObjectiveName
+from pasca.sgap.records import MAX_MEMBERS, ObjectiveName
 
 
 class SearchSpec(SearchOptions, TrainingSpec):
@@ -21,6 +21,17 @@ class SearchSpec(SearchOptions, TrainingSpec):
         description="Two or three of error, latency, cost, parameters and train_time.",
     )
     max_latency_ms: float | None = Field(None, gt=0, description="Keep to models this fast.")
+    blend: int = Field(
+        4,
+        ge=0,
+        le=MAX_MEMBERS,
+        description="The most finalists to blend into one model; 0 for no blend. The paper's "
+        "space has none.",
+    )
+
+    @property
+    def is_paper(self) -> bool:
+        return (self.space if isinstance(self.space, str) else self.space.get("base")) == "paper"
 
     @field_validator("objectives", mode="before")
     @classmethod

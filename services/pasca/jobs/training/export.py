@@ -3,15 +3,17 @@
 import threading
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
+from weakref import ref
 
 import numpy as np
 from cachetools import LRUCache, cached
 
-from pasca.deliver.bundle import Manifest, make_manifest
+from pasca.deliver.bundle import Manifest, make_manifest, weights_checksum
 from pasca.deliver.threshold_choice import ThresholdChoice
 from pasca.errors import InputError, NoRoomError, NotFoundError
 from pasca.graph.graph import VAL, Graph
 from pasca.jobs.context import JobContext, JobRecord
+from pasca.jobs.graph_arrays import as_read
 from pasca.jobs.own_memory import server_budget
 from pasca.jobs.training.tasks import Tiling
 from pasca.jobs.trials.models import task_key
@@ -20,7 +22,7 @@ from pasca.sgap.records import Assessment, ModelRecord, Outcome, SearchOutcome, 
 from pasca_runtime.outputs import Calibration
 
 AnyOutcome = TypeVar("AnyOutcome", bound=Outcome)
-_CACHED_BYTES = 2**26
+_CACHED_BYTES, _CACHED_MANIFESTS = 2**26, 32
 
 
 def outcome_of(job_type: str, result: Mapping[str, Any] | None) -> SearchOutcome | TrainOutcome:
@@ -33,6 +35,8 @@ def choose(outcome: Outcome, model_id: str | None, max_latency_ms: float | None)
     baselines: list[ModelRecord] = []
     if isinstance(outcome, SearchOutcome):
         offered = [*outcome.finalists, *outcome.front]
+        if model_id == "blend":
+            model_id = next((model.id for model in offered if model.members), model_id)
         baselines = list(outcome.baselines.values()) if outcome.baselines_kept else []
         for name, baseline in outcome.baselines.items():
             if model_id in (name, baseline.id):
@@ -62,7 +66,7 @@ def stored_model(
 ) -> tuple[Manifest, bytes]:
     """The model as its training left it."""
     weights = job.artefact(task_key(record.id)).read_bytes()
-    return make_manifest(record, outcome, job.datasets.graph(job.dataset), weights), weights
+    return _manifest(record, outcome, job.datasets.graph(job.dataset), weights), weights
 
 
 def assessed(job: JobContext, outcome: AnyOutcome, tiling: Tiling | None) -> AnyOutcome:
@@ -106,7 +110,21 @@ def scoring_memory(graph: Graph, tiling: Tiling | None = None) -> int:
     return max(memory, least_to_score(len(graph.ids)))
 
 
-# A server asks for the bundle with every prediction, and calibrating takes a pass over the graph.
+# A server asks for the bundle with every prediction, and fitting paths or codes reads whole tables.
+@cached(
+    LRUCache(_CACHED_MANIFESTS),
+    lambda record, outcome, graph, weights: (
+        record.model_dump_json(),
+        ref(graph),
+        weights_checksum(weights),
+    ),
+    threading.Lock(),
+)
+def _manifest(record: ModelRecord, outcome: Outcome, graph: Graph, weights: bytes) -> Manifest:
+    return make_manifest(record, outcome, as_read(graph, outcome.extras), weights)
+
+
+# Calibrating takes a pass over the graph.
 @cached(
     LRUCache(_CACHED_BYTES, lambda bundle: len(bundle[1])),
     lambda manifest, weights, graph, dataset, known: (manifest.to_json(), dataset),

@@ -10,7 +10,10 @@ import scipy.sparse as sp
 
 from pasca.embedding.recipe import STRUCTURAL_DIMENSION, Recipe
 from pasca.errors import InputError
+from pasca.extras.codes import TABULAR_COLUMNS
+from pasca.extras.fitted import extras_for
 from pasca.graph.arrays import Visibility
+from pasca.graph.blocks import EXTRAS, Extra
 from pasca.graph.graph import TRAIN, VAL, Graph
 from pasca.jobs.training.labels import require_neighbours
 from pasca.jobs.training.paths import most_paths
@@ -20,12 +23,16 @@ from pasca.targets.metrics import Metric
 
 # Labels are scarce when there are more than this many nodes for each one that trains.
 _SCARCE_RATIO = 10
-# Trees and statistics multiply a graph's columns, so a search tries them unasked only within these.
-_TABULAR_COLUMNS = 256
+# As `TABULAR_COLUMNS`, for all nodes together.
 _TABULAR_VALUES = 2**24
 # Beyond these, sparse features are too many to train on as dense rows.
 _WIDE = 1024
 _MANY_VALUES = 2**23
+_NEEDS = {
+    "blanks": "no column of numbers, dates or flags has a blank",
+    "codes": "no column of categories has over 32 values",
+    "fastrp": "it needs edges, and takes up to 524,288 nodes and 8 million edges",
+}
 
 
 @dataclass(frozen=True)
@@ -44,6 +51,8 @@ class Goal:
     has_hops: bool
     # Whether sparse features are too wide, and the labels too many, to train on dense rows.
     many_tokens: bool = False
+    # Those that would tell something of the graph.
+    extras: tuple[Extra, ...] = ()
 
     @classmethod
     def of(cls, spec: TrainingSpec, graph: Graph) -> Self:
@@ -70,7 +79,7 @@ class Goal:
         unbalanced = target.is_unbalanced(np.concatenate([train, val]))
         nodes, width = len(graph.split), graph.features.shape[1]
         width += structure.dimension if structure else 0
-        tabular = width <= _TABULAR_COLUMNS and nodes * width <= _TABULAR_VALUES
+        tabular = width <= TABULAR_COLUMNS and nodes * width <= _TABULAR_VALUES
         return cls(
             scorer.metric,
             scorer.positive,
@@ -83,6 +92,7 @@ class Goal:
             range(0 if width else 1, paths + 1),
             has_hops and width > 0,
             sp.issparse(graph.features) and width > _WIDE and len(train) * width > _MANY_VALUES,
+            tuple(name for name in extras_for(graph) if has_hops or name != "fastrp"),
         )
 
     def require_allowed(self, choices: Mapping[str, Collection[Any]]) -> None:
@@ -92,6 +102,9 @@ class Goal:
                 "There are no paths to read: they need linked tables, or edges that are "
                 "`directed` or have a type, attributes or a time, and `max_paths` above 0."
             )
+        for extra in EXTRAS:
+            if any(choices.get(extra, ())) and extra not in self.extras:
+                raise InputError(f"There is nothing for {extra} to read: {_NEEDS[extra]}.")
         for name, off in self.fixed_settings.items():
             if set(choices[name]) != {off}:
                 raise InputError(f"The setting {name} does not suit this task: leave it out.")

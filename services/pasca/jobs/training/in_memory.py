@@ -12,19 +12,24 @@ import torch
 from torch import Tensor
 
 from pasca.graph.arrays import ALL, WHOLE, GraphReader, Visibility
+from pasca.graph.blocks import Block
 from pasca.jobs.context import TaskContext
 from pasca.jobs.datasets import store_prefix
 from pasca.jobs.training.timing import Stopwatch
 from pasca.jobs.training.workspace import Inference, Workspace
 from pasca.sgap.aggregators import OperatorName
 from pasca.sgap.architecture import MAX_STEPS, Design, Post
+from pasca.sgap.blend import AnyPipeline
 from pasca.sgap.features import RawFeatures, features_on
 from pasca.sgap.heads.base import VisibleGraph
 from pasca.sgap.inputs.base import Input
+from pasca.sgap.inputs.blocks import Ready
+from pasca.sgap.inputs.reduced import as_trained
 from pasca.sgap.memory import MemoryEngine, labels_on
 from pasca.sgap.operators import SparseMatrix, as_tensor, build_operator
 from pasca.sgap.pipeline import Pipeline
 from pasca.sgap.stages import input_of
+from pasca.targets.target import Blocks
 
 # From this many multiply-adds, a hop takes a good part of a second, and none is made in vain.
 _LARGE_HOP = 5 * 10**8
@@ -93,7 +98,12 @@ class MemoryWorkspace(Workspace):
         else:
             yield Inference(self._stopwatch.engine(model), *self._stopwatch.estimate(model, posts))
 
-    def time_alone(self, models: Mapping[str, Pipeline]) -> dict[str, float]:
+    @contextmanager
+    def scored_outputs(self, model: AnyPipeline) -> Iterator[Blocks]:
+        engine = self._stopwatch.engine(model)
+        yield engine.blocks(engine.select(model.outputs(engine), self.scored))
+
+    def time_alone(self, models: Mapping[str, AnyPipeline]) -> dict[str, float]:
         time = self._stopwatch.by_stages if self._is_large else self._stopwatch.whole
         return time(models, self.context.check)
 
@@ -133,8 +143,8 @@ class MemoryWorkspace(Workspace):
         return Stopwatch(
             self._features(WHOLE),
             partial(MemoryWorkspace._operator, self._unheld, WHOLE),
-            cache(partial(MemoryWorkspace._path, self._unheld, WHOLE)),
-            self.reader.outline.paths,
+            cache(partial(MemoryWorkspace._block, self._unheld, WHOLE)),
+            self.reader.outline.blocks,
             cache(partial(labels_on, self.target, self._labels, self.split, self.device)),
         )
 
@@ -142,14 +152,15 @@ class MemoryWorkspace(Workspace):
         is_whole = self.reader.features_spec(seen).visibility == WHOLE
         raw = self._stopwatch.raw if is_whole else self._features(seen)
         statistics = self.statistics(design.settings.feature_scaling, training)
-        path = self._stopwatch.path if seen == WHOLE else partial(self._path, seen)
-        paths = [path(place) for place in range(design.architecture.paths)]
+        read = self._stopwatch.block if seen == WHOLE else partial(self._block, seen)
+        parts = as_trained(input_of(design), design.settings).parts
+        ready = {part.block: read(part.block) for part in parts if isinstance(part, Ready)}
         known = self._stopwatch.known() if design.architecture.reads_labels else None
         operators = partial(self._operator, seen)
-        return MemoryEngine(raw, operators, statistics, paths=paths, known=known)
+        return MemoryEngine(raw, operators, statistics, ready=ready, known=known)
 
-    def _path(self, visibility: Visibility, place: int) -> Tensor:
-        return as_tensor(self.reader.path(place, ALL, visibility), self.device)
+    def _block(self, visibility: Visibility, block: Block) -> Tensor:
+        return as_tensor(self.reader.block(block, ALL, visibility), self.device)
 
     def _features(self, visibility: Visibility) -> RawFeatures:
         return features_on(self.reader.features(ALL, visibility), self.device)

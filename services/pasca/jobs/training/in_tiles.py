@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import secrets
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, partial
@@ -12,6 +13,7 @@ import torch
 from torch import Tensor
 
 from pasca.graph.arrays import ORDER, WHOLE, GraphReader, Visibility
+from pasca.graph.blocks import Block
 from pasca.graph.locality import inverse
 from pasca.jobs.context import TaskContext
 from pasca.jobs.tile_budget import tile_budget
@@ -20,6 +22,7 @@ from pasca.jobs.training.timing import Stopwatch
 from pasca.jobs.training.workspace import Inference, Workspace
 from pasca.sgap.aggregators import OperatorName
 from pasca.sgap.architecture import MAX_STEPS, Design, Post
+from pasca.sgap.blend import AnyPipeline
 from pasca.sgap.features import features_on
 from pasca.sgap.footprint import Footprint
 from pasca.sgap.inputs.base import Input
@@ -28,6 +31,7 @@ from pasca.sgap.operators import SparseMatrix, as_tensor
 from pasca.sgap.pipeline import Pipeline
 from pasca.sgap.records import Traffic
 from pasca.sgap.stages import input_of
+from pasca.targets.target import Blocks
 from pasca.tiles.engine import TileEngine
 from pasca.tiles.graph import TiledGraph
 from pasca.tiles.layout import least_memory
@@ -57,7 +61,8 @@ class TileWorkspace(Workspace):
         # A smaller worker that joins later cuts its own tiles.
         memory = min(max(tiling.memory, least_memory(graph.nodes)), context.memory)
         memory = tile_budget(memory, graph.nodes, context)
-        widest = max(graph.features, self.target.soft_width, *(path.width for path in graph.paths))
+        widths = (size.width for size in graph.blocks.values())
+        widest = max(graph.features, self.target.soft_width, *widths)
         self.tiles = Tiles(
             context.store,
             self.prefix,
@@ -86,6 +91,9 @@ class TileWorkspace(Workspace):
         timing = self.footprint.inference(design) * self._sampled_nodes // self.reader.outline.nodes
         return self._beside_tiles + max(self.footprint.training(design), timing)
 
+    def in_stored_order(self, places: np.ndarray) -> np.ndarray:
+        return np.asarray(places[self.reader.fact(ORDER)[self.scored[places]].argsort()])
+
     def propagate(self, design: Design, training: Visibility) -> None:
         for part in self.training_input(design, training).parts:
             if part.width(self.footprint.shape):
@@ -100,10 +108,7 @@ class TileWorkspace(Workspace):
             parcel = team.share("weights", partial(dict, weights=weights))
             weights = parcel.call("get", "weights").result()
         latencies = self._sample().estimate(model, posts)[1]
-        model = Pipeline.untrained(
-            model.design, model.target, model.statistics.clone(), paths=self.reader.outline.paths
-        )
-        model.load(weights)
+        model = self.trained(model.design, weights)
         content = hashlib.sha256(f"{model.design!r} {posts}".encode() + weights)
         scope = f"trial.{content.hexdigest()[:16]}"
         engine = TileEngine(self._graph(WHOLE), model.statistics, scope)
@@ -111,7 +116,15 @@ class TileWorkspace(Workspace):
         if not team.rank:  # Its result is the one that counts.
             self.tiles.discard(scope)
 
-    def time_alone(self, models: Mapping[str, Pipeline]) -> dict[str, float]:
+    @contextmanager
+    def scored_outputs(self, model: AnyPipeline) -> Iterator[Blocks]:
+        scope = f"scoring.{secrets.token_hex(8)}"  # No other worker helps with it.
+        engine = TileEngine(self._graph(WHOLE), model.statistics, scope)
+        with engine.held([rows := engine.select(model.outputs(engine), self.scored)]):
+            yield engine.blocks(rows)
+        self.tiles.discard(scope)
+
+    def time_alone(self, models: Mapping[str, AnyPipeline]) -> dict[str, float]:
         return self._sample().whole(models, self.context.check)
 
     def _feature_batches(self, training: Visibility) -> Iterable[slice]:
@@ -179,13 +192,13 @@ class TileWorkspace(Workspace):
         stacked = sp.vstack(blocks, "csr") if sp.issparse(blocks[0]) else np.concatenate(blocks)
 
         @cache
-        def path(place: int) -> Tensor:
-            rows = np.concatenate([self.reader.path(place, run) for run in runs])
+        def block(block: Block) -> Tensor:
+            rows = np.concatenate([self.reader.block(block, run) for run in runs])
             return as_tensor(rows, self.device)
 
-        raw, sizes = features_on(stacked, self.device), self.reader.outline.paths
+        raw, sizes = features_on(stacked, self.device), self.reader.outline.blocks
         labels, split = (
             np.concatenate([x[run] for run in runs]) for x in (self._labels, self.split)
         )
         known = cache(partial(labels_on, self.target, labels, split, self.device))
-        return Stopwatch(raw, operator, path, sizes, known, scale=whole / nodes)
+        return Stopwatch(raw, operator, block, sizes, known, scale=whole / nodes)

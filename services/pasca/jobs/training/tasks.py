@@ -6,7 +6,7 @@ from pasca.graph.arrays import Visibility
 from pasca.parallel.staleness import Staleness
 from pasca.sgap.aggregators import OperatorName
 from pasca.sgap.architecture import Design, GraphAggregator, Post
-from pasca.sgap.records import Traffic
+from pasca.sgap.records import Member, Traffic
 from pasca.targets.metrics import Metric
 
 
@@ -59,6 +59,7 @@ class TrainTask(PropagateTask):
     may_centre: bool = False
     # Whether a network without hops learns from sparse rows, which draws other dropout masks.
     keeps_sparse: bool = Field(False, exclude_if=lambda given: not given)
+    rival_score: float | None = Field(None, exclude_if=lambda given: given is None)
 
 
 class PostScore(BaseModel):
@@ -84,3 +85,31 @@ class TimeTask(GraphTask):
     """Time each design's whole inference. The result maps the same names to milliseconds."""
 
     designs: dict[str, Design]
+    blends: dict[str, list[Design]] = Field({}, exclude_if=lambda given: not given)
+
+
+class CompareTask(GraphTask):
+    """Look closer at trained models, and propose a blend of them. The result is a `Comparison`."""
+
+    # By id, which names the task that left the weights.
+    candidates: dict[str, Design]
+    metric: Metric
+    most_members: int
+
+
+class BlendTask(GraphTask):
+    """Score a blend, whose members have the weights that their ids name."""
+
+    members: list[Member]
+    metric: Metric
+    positive: int | None
+    keep_weights: bool
+
+
+class BlendResult(BaseModel):
+    members: tuple[Member, ...]  # With their sharpness.
+    val_score: float
+    test_score: float | None
+    threshold: float | None
+    thresholds: tuple[float, ...] | None
+    traffic: Traffic | None = None

@@ -1,17 +1,20 @@
 """A job's side of training: handing out trainings, and reading models from their results."""
 
 import math
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from importlib import import_module
 from itertools import cycle
 from typing import Any
 
 import numpy as np
 
 from pasca.errors import JobFailedError
+from pasca.extras.codes import many_valued
+from pasca.graph.blocks import Extra
 from pasca.jobs.context import JobContext, Progress, Task
-from pasca.jobs.graph_arrays import paths_view, structure_view
+from pasca.jobs.graph_arrays import as_read, extras_view, paths_view, structure_view
 from pasca.jobs.training.goal import Goal
 from pasca.jobs.training.paths import paths_of
 from pasca.jobs.training.spec import TrainingSpec
@@ -66,14 +69,16 @@ class Trainer:
         depth: int,
         components: int = 0,
         is_dense: bool = False,
+        extras: Collection[Extra] = (),
     ) -> None:
         """`components`: the most that a training propagates, or 0 if some take whole features."""
         self.components = components
         self.job, self.spec, self._depth = job, spec, depth
-        self._graph = job.datasets.graph(job.dataset)
+        self.extras = tuple(extras)
+        self._graph = as_read(job.datasets.graph(job.dataset), extras)
         goal = Goal.of(spec, self._graph)
         self.goal = replace(goal, many_tokens=False) if is_dense else goal
-        self._dataset = job.dataset
+        self.dataset = extras_view(job.dataset, extras)
         self._paths, routes = paths_of(job, spec, self._graph)
         self.goal = replace(self.goal, paths=range(self.goal.paths.start, len(routes) + 1))
         if not self.goal.paths:
@@ -82,11 +87,11 @@ class Trainer:
                 "all: there is nothing to learn from."
             )
         if routes:
-            self._dataset = paths_view(job.dataset, self.goal.structure, routes)
+            self.dataset = paths_view(self.dataset, self.goal.structure, routes)
         elif self.goal.structure:
             job.publish(Progress(stage="Structural features", total=1))
-            self._dataset = structure_view(job.dataset, self.goal.structure)
-        self._view = job.datasets.views.open(self._dataset)  # A view lasts as long as it is held.
+            self.dataset = structure_view(self.dataset, self.goal.structure)
+        self._view = job.datasets.views.open(self.dataset)  # A view lasts as long as it is held.
 
     @cached_property
     def tiling(self) -> Tiling | None:
@@ -100,6 +105,15 @@ class Trainer:
         if fits_gpu and footprint.usual_trial(*largest) <= memory:
             return None
         return Tiling(memory=memory, workers=max(1, self.job.workers) * self.spec.workers_per_trial)
+
+    @property
+    def train_rows(self) -> int:
+        return self._view.outline.train_rows
+
+    @property
+    def is_narrowed(self) -> bool:
+        """Whether the rarer values of codes have no features, and show only in `codes`."""
+        return any(each.is_cut for each in many_valued(self._graph))
 
     @property
     def trains_whole(self) -> bool:
@@ -127,7 +141,13 @@ class Trainer:
         return Architecture(**fields | {"paths": sorted([possible[0], count, possible[-1]])[1]})
 
     def submit(
-        self, key: str, design: Design, posts: Sequence[Post], seed: Sequence[int], keep: bool
+        self,
+        key: str,
+        design: Design,
+        posts: Sequence[Post],
+        seed: Sequence[int],
+        keep: bool,
+        rival_score: float | None = None,
     ) -> None:
         if design.settings.consistency and not self.trains_whole:
             raise JobFailedError(
@@ -135,7 +155,7 @@ class Trainer:
                 "consistency to 0, or use `workers_per_trial=1` and enough `worker_memory`."
             )
         task = TrainTask(
-            dataset=self._dataset,
+            dataset=self.dataset,
             sharding=self.tiling,
             design=design,
             posts=list(posts),
@@ -147,6 +167,7 @@ class Trainer:
             keep_weights=keep,
             may_centre=design.settings.feature_scaling == "none",
             keeps_sparse=self.goal.many_tokens,
+            rival_score=rival_score,
         )
         self.job.submit(key, "train", task, is_trial=True)
 
@@ -169,17 +190,22 @@ class Trainer:
 
     def shape(self, aggregators: Iterable[GraphAggregator]) -> Shape:
         task = MeasureTask(
-            dataset=self._dataset, sharding=self.tiling, aggregators=sorted(set(aggregators))
+            dataset=self.dataset, sharding=self.tiling, aggregators=sorted(set(aggregators))
         )
         self.job.submit("shape", "measure", task)
+        import_module("torch")  # The job will need it, and has nothing to do until a worker is up.
         result = gather_all(self.job, ["shape"], "Starting workers")[0].result
         return Shape.of(self._view.outline, MeasureResult.model_validate(result).entries)
 
     def time_alone(self, models: Sequence[ModelRecord], deadline: float = math.inf) -> bool:
         """Time whole inferences with no other task running. False if that came to nothing."""
-        designs = {model.id: model.design for model in models}
-        task = TimeTask(dataset=self._dataset, sharding=self.tiling, designs=designs)
-        return run_timing(self.job, "time", task, designs, deadline)
+        task = TimeTask(
+            dataset=self.dataset,
+            sharding=self.tiling,
+            designs={model.id: model.design for model in models if not model.members},
+            blends={model.id: model.designs for model in models if model.members},
+        )
+        return run_timing(self.job, "time", task, [*task.designs, *task.blends], deadline)
 
     def outcome_fields(self) -> dict[str, Any]:
         positive = self.goal.positive
@@ -192,6 +218,7 @@ class Trainer:
             "device": self.spec.device,
             "structure": self.goal.structure,
             "paths": self._paths,
+            "extras": self.extras,
             "traffic": self._traffic() if self.tiling else None,
         }
 
@@ -199,7 +226,7 @@ class Trainer:
         deep = [design for design in designs.values() if design.architecture.pre_steps]
         for number, design in zip(range(idle_workers), cycle(deep)):
             task = PropagateTask(
-                dataset=self._dataset,
+                dataset=self.dataset,
                 sharding=self.tiling,
                 design=design,
                 inductive=self.spec.inductive,

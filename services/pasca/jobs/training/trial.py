@@ -24,6 +24,8 @@ from pasca.jobs.training.tasks import (
 from pasca.jobs.training.workspace import Workspace
 from pasca.phrases import shown_bytes
 from pasca.sgap.aggregators import HOPS
+from pasca.sgap.architecture import Design
+from pasca.sgap.blend import AnyPipeline, Blend
 from pasca.sgap.heads.base import DivergedError, Fitted, Lesson
 from pasca.sgap.inputs.columns import OwnColumns
 from pasca.sgap.inputs.reduced import Reduced
@@ -45,7 +47,7 @@ Document = Mapping[str, Any]
 
 def measure(spec: Document, context: TaskContext) -> Document:
     task = MeasureTask.model_validate(spec)
-    with _opened(task, context) as space:
+    with opened(task, context) as space:
         names = sorted({HOPS[aggregator].operator for aggregator in task.aggregators})
         entries = {name: space.entries(name) for name in names}
         return MeasureResult(entries=entries, traffic=space.traffic).model_dump()
@@ -53,14 +55,14 @@ def measure(spec: Document, context: TaskContext) -> Document:
 
 def propagate(spec: Document, context: TaskContext) -> Document:
     task = PropagateTask.model_validate(spec)
-    with _opened(task, context) as space:
+    with opened(task, context) as space:
         space.propagate(task.design, task.visibility)
         return {"traffic": space.traffic and space.traffic.model_dump()}
 
 
 def train(spec: Document, context: TaskContext) -> Document:
     task = TrainTask.model_validate(spec)
-    with _opened(task, context) as space:
+    with opened(task, context) as space:
         design, scorer = task.design, Scorer(space.target, task.metric, task.positive)
         needed = space.needed(design, task.depth)
         if _keeps_sparse(task, space):
@@ -73,9 +75,7 @@ def train(spec: Document, context: TaskContext) -> Document:
             )
         streams = context.device != "cpu" and not _has_room_for_examples(task, space)
         statistics = space.statistics(design.settings.feature_scaling, task.visibility)
-        model = Pipeline.untrained(
-            design, space.target, statistics, task.seed, space.reader.outline.paths
-        )
+        model = space.untrained(design, statistics, task.seed)
         fitted = _fit(task, model, scorer, space, streams)
         design = design.with_settings(fitted.settled)
         model = replace(model, design=design)
@@ -93,21 +93,19 @@ def train(spec: Document, context: TaskContext) -> Document:
 def time_alone(spec: Document, context: TaskContext) -> Document:
     """Inference takes the same time whatever the weights are, so untrained ones serve."""
     task = TimeTask.model_validate(spec)
-    with _opened(task, context) as space:
-        models = {
-            name: Pipeline.untrained(
-                each,
-                space.target,
-                space.statistics(each.settings.feature_scaling),
-                paths=space.reader.outline.paths,
-            )
-            for name, each in task.designs.items()
-        }
+    with opened(task, context) as space:
+
+        def untrained(design: Design) -> Pipeline:
+            return space.untrained(design, space.statistics(design.settings.feature_scaling))
+
+        models: dict[str, AnyPipeline] = {n: untrained(each) for n, each in task.designs.items()}
+        for name, designs in task.blends.items():
+            models[name] = Blend.of([*map(untrained, designs)], [1 / len(designs)] * len(designs))
         return space.time_alone(models)
 
 
 @contextmanager
-def _opened(task: GraphTask, context: TaskContext) -> Iterator[Workspace]:
+def opened(task: GraphTask, context: TaskContext) -> Iterator[Workspace]:
     if task.sharding is None:
         yield MemoryWorkspace.of(task.dataset, context)
     else:
@@ -142,6 +140,7 @@ def _fit(
         graph=space.visible(design, task.visibility) if design.settings.consistency else None,
         streams=streams,
         sparse=sparse,
+        rival_score=task.rival_score,
     )
     drive = partial(run_training, context=space.context)
     head, input = head_of(design), space.training_input(design, task.visibility)

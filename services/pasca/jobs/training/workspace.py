@@ -18,6 +18,7 @@ from pasca.jobs.context import TaskContext
 from pasca.jobs.datasets import store_prefix
 from pasca.sgap.aggregators import OperatorName
 from pasca.sgap.architecture import Design, FeatureScaling, Post
+from pasca.sgap.blend import AnyPipeline
 from pasca.sgap.components import balanced, directions
 from pasca.sgap.engine import Engine
 from pasca.sgap.features import column_statistics, unit_statistics
@@ -30,7 +31,7 @@ from pasca.sgap.pipeline import Pipeline
 from pasca.sgap.records import Traffic
 from pasca.sgap.stages import input_of
 from pasca.sgap.wide_features import WITH_MANY_TOKENS
-from pasca.targets.target import Judge, Scorer
+from pasca.targets.target import Blocks, Judge, Scorer
 from pasca_kernels.product import empty_rows
 
 
@@ -83,11 +84,19 @@ class Workspace(ABC):
             self._statistics[training] = torch.tensor(moments, device=self.device)
         return self._statistics[training]
 
+    def untrained(self, design: Design, statistics: Tensor, seed: int = 0) -> Pipeline:
+        return Pipeline.untrained(design, self.target, statistics, seed, self.reader.outline.blocks)
+
+    def trained(self, design: Design, weights: bytes) -> Pipeline:
+        model = self.untrained(design, unit_statistics(self.reader.outline.features, self.device))
+        model.load(weights)
+        return model
+
     def training_input(self, design: Design, training: Visibility) -> Input:
         """The design's input, with any components that it trains on."""
         settings, features = design.settings, self.reader.outline.features
         if not (count := min(settings.components, features)):
-            return input_of(design)
+            return as_trained(input_of(design), settings)
         scaling, blocks = settings.feature_scaling, partial(self._seen_features, training)
         key, fetch = f"{self.prefix}components/{training.key}", self.context.store.fetch
 
@@ -138,6 +147,13 @@ class Workspace(ABC):
         labels = self.target.encoded(self._labels[self.scored])
         return Judge(scorer, labels, self.split[self.scored] == VAL, self.scoring_bytes)
 
+    def perfect_outputs(self, nodes: np.ndarray) -> np.ndarray:
+        return self.target.as_outputs(self._labels[nodes])
+
+    def in_stored_order(self, places: np.ndarray) -> np.ndarray:
+        """These rising places among the `scored` nodes, in the order that the graph stores them."""
+        return places
+
     def propagate(self, design: Design, training: Visibility) -> None:  # noqa: B027
         """Help to compute the sources of another worker's training, if they can be shared out."""
 
@@ -152,7 +168,11 @@ class Workspace(ABC):
         """Every rank of a team calls this. A rank that cannot help gets None."""
 
     @abstractmethod
-    def time_alone(self, models: Mapping[str, Pipeline]) -> dict[str, float]: ...
+    def scored_outputs(self, model: AnyPipeline) -> AbstractContextManager[Blocks]:
+        """The outputs of the `scored` nodes."""
+
+    @abstractmethod
+    def time_alone(self, models: Mapping[str, AnyPipeline]) -> dict[str, float]: ...
 
     @abstractmethod
     def _input_rows(self, input: Input, design: Design, training: Visibility, depth: int) -> Tensor:

@@ -1,7 +1,9 @@
-"""What follows a search's trials: the front is timed alone, and the finalists are retrained."""
+"""What follows a search's trials: the front is timed, and finalists are retrained and blended."""
 
 import math
+import statistics
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from typing import Generic
@@ -9,7 +11,8 @@ from typing import Generic
 from pasca.errors import JobFailedError
 from pasca.jobs.trials.loop import Trials
 from pasca.jobs.trials.models import Model, Scored, summarise, task_key, timings_of, with_timings
-from pasca.jobs.trials.selection import ESTIMATE_SLACK, front_of, leaders, within
+from pasca.jobs.trials.selection import ESTIMATE_SLACK, candidates_for, front_of, leaders, within
+from pasca.jobs.trials.spec import MOST_CLOSE
 from pasca.jobs.waiting import gather
 from pasca.model_id import ModelId
 
@@ -33,13 +36,25 @@ class Chosen(Generic[Model]):
 
 def choose(trials: Trials[Model]) -> Chosen[Model]:
     """Only the weights of the front, the finalists and the baselines are kept."""
-    job = trials.job
+    job, limit = trials.job, trials.max_latency_ms
     front, finalists = _timed(trials)
-    kept, timings = front + finalists, timings_of(job.tasks.values())
-    finalists, baselines = _retrained(trials, finalists) if finalists else ([], {})
-    retrained = {model.id: model for model in finalists}
-    needed = {task_key(model.id) for model in (*kept, *baselines.values())}
-    job.discard_artefacts(job.artefacts() - needed)
+    baselines: dict[str, Model] = {}
+    if finalists:
+        finalists, baselines = _retrained(trials, _shortlist(trials, finalists))
+    blended = trials.family.blend(finalists, _deadline(trials)) if finalists else None
+    later = [*finalists, *baselines.values(), *([blended.model] if blended else [])]
+    if untimed := [each for each in later if each.id not in timings_of(job.tasks.values())]:
+        trials.family.time_alone(untimed, _deadline(trials))
+    timings = timings_of(job.tasks.values())
+    finalists = with_timings(finalists, timings)
+    baselines = dict(zip(baselines, with_timings(baselines.values(), timings), strict=True))
+    if blended and (blend := within(with_timings([blended.model], timings), limit)):
+        front = front_of(front + blend, trials.objectives)
+        if blended.wins:  # It takes the place of the last finalist that is no part of it.
+            spare = [model for model in finalists if model.id not in blended.members] or finalists
+            finalists = blend + [model for model in finalists if model is not spare[-1]]
+    retrained, kept = {model.id: model for model in finalists}, front + finalists
+    job.discard_artefacts(job.artefacts() - {task_key(m.id) for m in (*kept, *baselines.values())})
     return Chosen(
         trials=len(trials.models),
         failed_trials=sum(not models for models in trials.models.values()),
@@ -49,6 +64,18 @@ def choose(trials: Trials[Model]) -> Chosen[Model]:
         finalists=finalists,
         baselines=baselines,
     )
+
+
+def _deadline(trials: Trials[Model]) -> float:
+    return trials.spec.time_limit or math.inf
+
+
+def _shortlist(trials: Trials[Model], finalists: list[Model]) -> list[Model]:
+    """Under a latency limit, only the models that were timed are known to be within it."""
+    count = trials.spec.finalists
+    if not trials.max_latency_ms:
+        finalists = leaders(trials.kept_models(), candidates_for(count))
+    return trials.family.shortlist(finalists, count, _deadline(trials))
 
 
 def _timed(trials: Trials[Model]) -> tuple[list[Model], list[Model]]:
@@ -71,7 +98,7 @@ def _timed(trials: Trials[Model]) -> tuple[list[Model], list[Model]]:
             break
         # Quick models are timed again beside the newcomers, so that all meet the same conditions.
         due = [model for model in chosen if timings.get(model.id, 0) < _QUICK_MS]
-        if not trials.family.time_alone(due, trials.spec.time_limit or math.inf):
+        if not trials.family.time_alone(due, _deadline(trials)):
             break
     if not front:
         fastest = min(model.latency_ms for model in with_timings(trials.scored(), timings))
@@ -88,23 +115,36 @@ def _retrained(
 
     The training that made a model a finalist was chosen for its luck, so its mean leaves it out.
     """
-    job, family, deadline = trials.job, trials.family, trials.spec.time_limit or math.inf
+    job, family, spec = trials.job, trials.family, trials.spec
     named = {ModelId.parse(model.id).within_job: model for model in finalists}
-    keys = family.retrain(named, trials.spec.seeds)
-    runs: dict[str, list[Model]] = defaultdict(list)
-    for task in gather(job, keys, "Finalists", deadline, finalists[0].val_score):
-        runs[task.key.rpartition("-")[0]] += family.models_of(task)
+    runs: dict[str, dict[str, Model]] = defaultdict(dict)
 
-    summarised = {
-        name: named.get(name, runs[name][0]).model_copy(update={"retrained": summarise(runs[name])})
-        for name in (*named, *family.baselines)
-        if runs[name]
-    }
+    def retrain(names: Iterable[str], seeds: int) -> dict[str, Model]:
+        keys = family.retrain({name: named[name] for name in names}, seeds)
+        for task in gather(job, keys, "Finalists", _deadline(trials), finalists[0].val_score):
+            runs[task.key.rpartition("-")[0]][task.key] = family.models_of(task)[0]
+        return {
+            name: named.get(name, models[0]).model_copy(update={"retrained": summarise(models)})
+            for name in (*named, *family.baselines)
+            if (models := list(runs[name].values()))
+        }
+
+    close: Iterable[str] = named
+    if spec.retrain == "close" and spec.seeds > 1:
+        close = _close({name: model for name, model in retrain(named, 1).items() if name in named})
+    summarised = retrain(close, spec.seeds)
     baselines = {name: summarised.pop(name) for name in family.baselines if name in summarised}
-    if baselines and family.time_alone(list(baselines.values()), deadline):
-        timed = with_timings(baselines.values(), timings_of(job.tasks.values()))
-        baselines = dict(zip(baselines, timed, strict=True))
-    return sorted(summarised.values(), key=_mean_error), baselines
+    order = sorted(summarised, key=lambda name: (name not in close, _mean_error(summarised[name])))
+    return [summarised[name] for name in order], baselines
+
+
+def _close(once: Mapping[str, Scored]) -> list[str]:
+    """The best by their two trainings, while they lie within the luck of a seed of the first."""
+    pairs = {name: (each.objective("error"), _mean_error(each)) for name, each in once.items()}
+    luck = statistics.fmean([abs(own - fresh) for own, fresh in pairs.values()] or [0])
+    errors = {name: statistics.fmean(pair) for name, pair in pairs.items()}
+    best = sorted(errors, key=errors.__getitem__)[:MOST_CLOSE]
+    return [name for name in best if errors[name] <= errors[best[0]] + luck / 2]
 
 
 def _mean_error(model: Scored) -> float:

@@ -12,9 +12,10 @@ from pasca.jobs.trial_view import trial_number
 from pasca.jobs.trials.family import Family
 from pasca.jobs.trials.models import Model
 from pasca.jobs.trials.selection import contenders, leaders, within
-from pasca.jobs.trials.spec import SearchOptions
+from pasca.jobs.trials.spec import MOST_CLOSE, SearchOptions
 from pasca.jobs.waiting import seconds_left
 from pasca.sgap.records import ObjectiveName
+from pasca.suggest.engine import Engine
 from pasca.suggest.space import Point
 from pasca.suggest.trials import ActiveTrial, CompletedTrial, Objective, Observation
 
@@ -41,9 +42,6 @@ class Trials(Generic[Model]):
         objectives: Sequence[ObjectiveName],
         max_latency_ms: float | None = None,
     ) -> None:
-        # This imports BoTorch, which then loads while Ray starts and never delays a refusal.
-        from pasca.suggest.engine import Engine
-
         self.job, self.family, self.spec = job, family, spec
         self.objectives, self.max_latency_ms = objectives, max_latency_ms
         limited: list[ObjectiveName] = ["latency"] if max_latency_ms else []
@@ -56,6 +54,7 @@ class Trials(Generic[Model]):
             initial=family.initial,
             known=family.known,
             hints=family.hints,
+            effort=family.effort,
         )
         self.models: dict[str, list[Model]] = {}  # By task key; none for a failed trial.
         self._completed: dict[int, CompletedTrial] = {}
@@ -107,7 +106,7 @@ class Trials(Generic[Model]):
         return [model for key, models in self.models.items() if key in kept for model in models]
 
     def _submit_next(self) -> bool:
-        from pasca.sgap.latency import one_thread  # This imports torch.
+        from pasca_kernels.threads import one_thread  # This imports torch.
 
         taken = self._completed.keys() | self._active.keys()
         number = next(number for number in count() if number not in taken)
@@ -123,7 +122,8 @@ class Trials(Generic[Model]):
             point = self.engine.suggest()
         if point is None:
             return False
-        self.family.submit(f"t{number + 1}", point, number)
+        seen = [self.job.tasks[f"t{trial.number + 1}"] for trial in completed]
+        self.family.submit(f"t{number + 1}", point, number, seen)
         return True
 
     def _withdraw(self, numbers: Iterable[int]) -> None:
@@ -177,7 +177,9 @@ class Trials(Generic[Model]):
         if not spec.finalists:
             return timing
         baselines = len(self.family.baselines) * statistics.median(map(seconds, trials))
-        trainings = spec.seeds * (sum(map(seconds, self._best)) + baselines)
+        once = [*map(seconds, self._best)]
+        again = once if spec.retrain == "all" else once[:MOST_CLOSE]
+        trainings = sum(once) + (spec.seeds - 1) * sum(again) + spec.seeds * baselines
         return timing + _SLACK * trainings / self.job.workers
 
     def _publish(self, by_pace: float | None, by_limit: float) -> None:

@@ -39,6 +39,11 @@ def leaders(models: Iterable[Model], count: int) -> list[Model]:
     return list(by_trial.values())[:count]
 
 
+def candidates_for(finalists: int) -> int:
+    """How many of the best trials the finalists are chosen from."""
+    return 3 * finalists + 1
+
+
 def contenders(
     models: Sequence[Model],
     objectives: Sequence[ObjectiveName],
@@ -49,7 +54,7 @@ def contenders(
     kept: set[str] = set()
     for slack in (1 / ESTIMATE_SLACK, ESTIMATE_SLACK) if max_latency_ms else (1,):
         rest = within(models, max_latency_ms and max_latency_ms * slack)
-        chosen = {task_key(model.id) for model in leaders(rest, 2 * finalists + 1)}
+        chosen = {task_key(model.id) for model in leaders(rest, candidates_for(finalists))}
         for _ in range(_KEPT_LAYERS):
             layer = {task_key(model.id) for model in front_of(rest, objectives)}
             rest = [model for model in rest if task_key(model.id) not in layer]

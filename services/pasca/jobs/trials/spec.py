@@ -1,8 +1,8 @@
 """The options of every search."""
 
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from pasca.jobs.spec import JobSpec
 from pasca.validation import Seconds
@@ -10,6 +10,8 @@ from pasca.validation import Seconds
 MAX_TRIALS = 10_000
 MAX_SEEDS = 100
 MAX_FINALISTS = 100
+# How many finalists can count as close.
+MOST_CLOSE = 2
 
 
 class SearchOptions(JobSpec):
@@ -32,6 +34,20 @@ class SearchOptions(JobSpec):
         description="Best models to retrain beside the baselines; 0 for none.",
     )
     seeds: int = Field(3, ge=1, le=MAX_SEEDS, description="Retrainings of each finalist.")
+    retrain: Literal["close", "all"] = Field(
+        "close",
+        description="Which finalists get further seeds after their first. Default: those that are "
+        "close to the best, or all if `finalists` or `seeds` is given.",
+    )
+
+    @model_validator(mode="after")
+    def _take_numbers_at_their_word(self) -> Self:
+        if (
+            "retrain" not in self.model_fields_set
+            and {"finalists", "seeds"} & self.model_fields_set
+        ):
+            self.__dict__["retrain"] = "all"
+        return self
 
     @property
     def most_trials(self) -> int:

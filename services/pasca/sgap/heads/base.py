@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 VALIDATION_ROWS = 8192
 # The values of a column fall into this many bins, between which a tree may split.
 BINS = 64
+# What one call from Python into torch takes, and one pass over a number, in dense multiply-adds.
+CALL_EFFORT, PASS_EFFORT = 10**6, 20
 
 
 class DivergedError(PascaError):
@@ -67,6 +69,8 @@ class Lesson:
     # Whether the examples must stay on the host, since the GPU has no room for them.
     streams: bool = False
     sparse: SparseRows | None = None
+    # The validation score of a cheaper model. A training with no hope of nearing it stops.
+    rival_score: float | None = None
 
 
 class Fitted(NamedTuple):
@@ -75,7 +79,7 @@ class Fitted(NamedTuple):
     curve: list[dict[str, float]]
     train_time: float
     staleness: Staleness | None = None
-    # Settings that early stopping has lowered, and that decide the model's size.
+    # Settings that early stopping has lowered, where the model cannot be repeated without them.
     settled: Mapping[str, int] = {}
 
 
@@ -119,6 +123,10 @@ class Head(ABC):
     @abstractmethod
     def row_work(self, shape: Shape) -> int:
         """The multiply-adds of `logits` for one row."""
+
+    @abstractmethod
+    def epoch_effort(self, input: Input, shape: Shape, train_rows: int) -> int:
+        """Roughly how long an epoch takes on a CPU, as so many dense multiply-adds."""
 
     @abstractmethod
     def training_numbers(self, input: Input, shape: Shape, train_rows: int, val_rows: int) -> int:

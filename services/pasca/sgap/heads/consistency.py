@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from pasca.parallel.checkpoint import Groups
@@ -22,6 +23,7 @@ from pasca.sgap.heads.noise import NoisyFeatures, dropout
 from pasca.sgap.heads.trainable import TrainableMatrix
 from pasca.sgap.memory import MemoryEngine
 from pasca.sgap.smoothing import smoothed
+from pasca.sgap.stages import NOISY_PASSES
 
 _MEMORY = 0.9
 _SHARPNESS = 2
@@ -41,8 +43,7 @@ class _NoisyEngine(MemoryEngine):
 class ConsistentLearner(Learner):
     """Every step passes over the whole graph, so `batch_size` has no effect."""
 
-    # Under this much noise, learning takes about three times the steps.
-    passes = 3
+    passes = NOISY_PASSES
 
     def __init__(
         self, network: Network, settings: Settings, lesson: Lesson, graph: VisibleGraph
@@ -61,21 +62,25 @@ class ConsistentLearner(Learner):
         self._shares = graph.is_visible.to(like) / graph.is_visible.sum()
         classes = self.target.outputs
         self._consensus = like.new_full((classes, nodes), 1 / classes)
+        self._targets: Tensor = self._consensus.clone()
+        self._steps = torch.tensor(0)
 
     def loss(self, batch: Examples) -> Tensor:
         logits = self.noisy_logits()
         loss = self._train_loss(logits[self._graph.train_rows], batch.labels)
         soft = logits.T.contiguous().softmax(dim=0)  # Across nodes, softmax vectorises.
-        distances = (soft - self._targets(soft.detach())).square().sum(dim=0)
+        self._remember(soft)
+        distances = (soft - self._targets).square().sum(dim=0)
         return loss + self.settings.consistency * (distances @ self._shares)
 
     def state(self) -> tuple[Groups, dict[str, Any]]:
         groups, facts = super().state()
-        return groups | {"consistency": {"consensus": self._consensus}}, facts
+        return groups | {"consistency": self._running()}, facts
 
     def restore(self, groups: Groups, facts: dict[str, Any]) -> None:
         super().restore(groups, facts)
-        self._consensus.copy_(groups["consistency"]["consensus"])
+        for name, tensor in self._running().items():
+            tensor.copy_(groups["consistency"].get(name, tensor))  # Older ones have the consensus.
 
     def noisy_logits(self) -> Tensor:
         """[nodes, classes], under fresh noise."""
@@ -83,11 +88,17 @@ class ConsistentLearner(Learner):
         product = self._graph.input.times(self._engine, self.network.first_layer, projecting=True)
         return self.network.logits(product, self._drop_hidden)
 
-    def _targets(self, soft: Tensor) -> Tensor:
-        """soft and the result: [classes, nodes]."""
+    def _running(self) -> dict[str, Tensor]:
+        return {"consensus": self._consensus, "targets": self._targets, "steps": self._steps}
+
+    @torch.no_grad()
+    def _remember(self, soft: Tensor) -> None:
+        """soft: [classes, nodes]. The consensus moves slowly, so it is smoothed once an epoch."""
+        steps = int(self._steps)
+        self._steps += 1
         self._consensus.lerp_(soft, 1 - _MEMORY)
-        smooth = smoothed(
-            self._graph.engine, self.target, self._consensus.T.contiguous(), _SMOOTHING
-        )
-        sharp = smooth.T.contiguous() ** _SHARPNESS
-        return sharp / sharp.sum(dim=0)
+        if steps % self.passes == 0:
+            consensus = self._consensus.T.contiguous()
+            smooth = smoothed(self._graph.engine, self.target, consensus, _SMOOTHING)
+            sharp = smooth.T.contiguous() ** _SHARPNESS
+            self._targets = sharp / sharp.sum(dim=0)

@@ -17,6 +17,8 @@ from pasca.targets.target import Judge
 STEPS_BETWEEN_CHECKS = 5
 
 _CLEAR_FALL = 0.99
+# A training is hopeless if its error would end this many times a cheaper model's.
+_FAR_BEHIND = 1.1
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Check:
 class LearningCurve:
     def __init__(self, settings: Settings, lesson: Lesson) -> None:
         self._patience, self._target = settings.patience, lesson.scorer.target
+        self._epochs, self._rival_score = settings.epochs, lesson.rival_score
         self._loss, self._labels = self._target.loss(lesson.scorer.metric), lesson.validation.labels
         labels = self._labels.numpy(force=True)
         self._judge = Judge(lesson.scorer, labels, np.ones(len(labels), bool))
@@ -46,6 +49,17 @@ class LearningCurve:
             raise DivergedError("The loss is not a finite number; try a lower learning rate.")
         return max(self.checks, key=self._merit)
 
+    @property
+    def is_hopeless(self) -> bool:
+        """Far behind its rival, even if each doubling of epochs gains what the last one did."""
+        epoch = self.checks[-1].epoch if self.checks else 0
+        earlier = [self._error(each.val_score) for each in self.checks if 2 * each.epoch <= epoch]
+        if self._rival_score is None or 2 * epoch < self._patience or len(earlier) < 2:
+            return False
+        now = self._error(self.best.val_score)
+        hope = now - (min(earlier) - now) * math.log2(self._epochs / epoch)
+        return hope > _FAR_BEHIND * self._error(self._rival_score)
+
     @torch.no_grad()
     def check(self, epoch: int, train_loss: float, logits: Tensor) -> bool:
         """Score the validation rows' logits. False if training should stop."""
@@ -59,7 +73,7 @@ class LearningCurve:
         elif check.val_loss < _CLEAR_FALL * min(earlier.val_loss for earlier in self.checks):
             self._improved_at = epoch  # A score can stand still long while the loss falls.
         self.checks.append(check)
-        return epoch - self._improved_at < self._patience
+        return epoch - self._improved_at < self._patience and not self.is_hopeless
 
     def state(self) -> dict[str, Any]:
         curve = [astuple(check) for check in self.checks]
@@ -68,6 +82,9 @@ class LearningCurve:
     def restore(self, facts: dict[str, Any]) -> None:
         self.checks = [Check(*fields) for fields in facts["curve"]]
         self._improved_at = facts["improved_at"]
+
+    def _error(self, score: float) -> float:
+        return 1 - score if higher_is_better(self._judge.scorer.metric) else score
 
     def _merit(self, check: Check) -> tuple[float, float]:
         sign = 1 if higher_is_better(self._judge.scorer.metric) else -1

@@ -10,14 +10,21 @@ from torch import Tensor, nn
 from pasca.sgap.heads.noise import Dropout, keep_all
 from pasca.sgap.inputs.base import FirstLayer
 from pasca.sgap.operators import dense_product
-from pasca_runtime.heads import network_logits
+from pasca_runtime.heads import NORM_EPSILON, network_logits
 
 
 class Network(nn.Module):
     """A `Predictor`. Weights are [inputs, outputs], so sparse rows multiply them as they lie."""
 
-    def __init__(self, widths: Sequence[int], is_gated: bool = False, seed: int = 0) -> None:
+    def __init__(
+        self,
+        widths: Sequence[int],
+        is_gated: bool = False,
+        seed: int = 0,
+        is_residual: bool = False,
+    ) -> None:
         super().__init__()
+        self._normalised = _layer_norm if is_residual else None
         generator = torch.Generator().manual_seed(seed)
         self.weights = nn.ParameterList()
         for layer, (inputs, outputs) in enumerate(pairwise(widths)):
@@ -48,7 +55,7 @@ class Network(nn.Module):
             return dense_product(drop_hidden(hidden.relu_()), weight)
 
         layers = zip(self.weights, self.biases, strict=True)
-        logits: Tensor = network_logits(product, layers, rectified_times)
+        logits: Tensor = network_logits(product, layers, rectified_times, self._normalised)
         return logits
 
     def arrays(self) -> dict[str, Tensor]:
@@ -56,3 +63,8 @@ class Network(nn.Module):
 
     def load(self, arrays: Mapping[str, Tensor]) -> None:
         self.load_state_dict(arrays)
+
+
+def _layer_norm(hidden: Tensor) -> Tensor:
+    """Without a scale and a shift of its own, for which the next layer can stand in."""
+    return torch.layer_norm(hidden, hidden.shape[1:], eps=NORM_EPSILON)

@@ -1,5 +1,6 @@
 """Sparse products that gradients pass through."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -41,6 +42,25 @@ class TrainableMatrix(SparseMatrix):
         """`spare` is left alone, since the backward pass may need what it holds."""
         product: Tensor = _Product.apply(self, x, scale, plus, plus_scale)
         return product
+
+    def polynomial(self, x: Tensor, weights: Sequence[float]) -> Tensor:
+        total: Tensor = _Polynomial.apply(self, x, weights)
+        return total
+
+
+class _Polynomial(torch.autograd.Function):
+    """Its gradient is the same polynomial of the transpose, so no hop need be kept."""
+
+    @staticmethod
+    def forward(ctx: Any, matrix: TrainableMatrix, x: Tensor, weights: Sequence[float]) -> Tensor:
+        ctx.terms = matrix, weights
+        plain = SparseMatrix(matrix.indptr, matrix.indices, matrix.values, matrix.shape)
+        return plain.polynomial(x.detach(), weights)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        matrix, weights = ctx.terms
+        return None, matrix.transposed.polynomial(gradient.contiguous(), weights), None
 
 
 class _Product(torch.autograd.Function):

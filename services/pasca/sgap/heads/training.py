@@ -40,7 +40,10 @@ def fit_network(network: Predictor, settings: Settings, lesson: Lesson, drive: D
         train_time, staleness = drive(_Training(learner, lesson))
         if not lesson.rank:
             learner.keep_best()
-    return Fitted([asdict(check) for check in learner.curve.checks], train_time, staleness)
+    checks = learner.curve.checks
+    # Its record then says what was done, and repeats it.
+    settled = {"epochs": checks[-1].epoch} if learner.curve.is_hopeless else {}
+    return Fitted([asdict(check) for check in checks], train_time, staleness, settled)
 
 
 class _Training:

@@ -4,7 +4,16 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from pasca.sgap.architecture import Settings
-from pasca.sgap.heads.base import BINS, Driver, Fitted, Head, Lesson, Predictor
+from pasca.sgap.heads.base import (
+    BINS,
+    CALL_EFFORT,
+    PASS_EFFORT,
+    Driver,
+    Fitted,
+    Head,
+    Lesson,
+    Predictor,
+)
 from pasca.sgap.inputs.base import Input
 from pasca.sgap.shape import SPARSE_SLOWDOWN, Shape
 
@@ -40,6 +49,12 @@ class Trees(Head):
     def row_work(self, shape: Shape) -> int:
         """A step down a tree waits on memory, as a sparse multiply-add does."""
         return self.settings.epochs * (SPARSE_SLOWDOWN * self.depth + shape.outputs)
+
+    def epoch_effort(self, input: Input, shape: Shape, train_rows: int) -> int:
+        """Histograms are filled at each level, and scanned at each split."""
+        bins = BINS * min(2**self.depth, train_rows // 8)
+        histograms = input.width(shape) * (train_rows * self.depth // 2 + 4 * bins)
+        return 80 * CALL_EFFORT + 2 * PASS_EFFORT * (histograms + 20 * train_rows * shape.outputs)
 
     def training_numbers(self, input: Input, shape: Shape, train_rows: int, val_rows: int) -> int:
         """Binned rows, logits with their gradients, and the histograms of one tree."""

@@ -14,6 +14,7 @@ from pasca.sgap.aggregators import OperatorName
 from pasca.sgap.architecture import Settings
 from pasca.sgap.engine import Engine, Matrix, Reductions
 from pasca.sgap.inputs.base import Input
+from pasca.sgap.inputs.blocks import Ready
 from pasca.sgap.inputs.joined import SideBySide
 from pasca.sgap.shape import Shape, Work
 
@@ -83,9 +84,7 @@ class Reduced(Input):
 
 
 def as_trained(input: Input, settings: Settings, basis: "Tensor | None" = None) -> Input:
-    """A design's input as its training reads it."""
-    if not settings.components:
-        return input
-    first, *others = input.parts
-    reduced = Reduced(first, settings, basis)
-    return SideBySide((reduced, *others)) if others else reduced
+    """A design's input as its training reads it: perhaps reduced, and with no row's own label."""
+    first, *others = (Ready("held_out_codes") if x == Ready("codes") else x for x in input.parts)
+    first = Reduced(first, settings, basis) if settings.components else first
+    return SideBySide((first, *others)) if others else first

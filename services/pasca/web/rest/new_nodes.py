@@ -1,6 +1,6 @@
 """A stored graph with a request's rows of nodes and edges added, for one prediction."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -10,8 +10,10 @@ import pandas as pd
 import pyarrow as pa
 import scipy.sparse as sp
 
-from pasca.columns.matrix import stack, take_rows
+from pasca.columns.encoding import FeatureEncoding
+from pasca.columns.matrix import Matrix, stack, take_rows
 from pasca.columns.values import as_text, positions
+from pasca.deliver.model import Model
 from pasca.deliver.scene import without_nodes
 from pasca.graph.graph import NO_SPLIT, Graph
 from pasca.importing.filters import filters_on, passing
@@ -35,9 +37,7 @@ from pasca_runtime.question import (
 _usual_keys = lru_cache(16)(usual_keys)
 
 
-def with_rows(
-    stored: Graph, question: Question, findings: Findings, doubts_of: Callable[[Graph], list[str]]
-) -> Graph:
+def with_rows(stored: Graph, question: Question, findings: Findings, model: Model) -> Graph:
     """The graph with these rows, which replace stored ones. `file_order` lists those of `nodes`.
 
     The result is fit only for scoring: a new node has no part in the split, and of any
@@ -45,7 +45,7 @@ def with_rows(
     """
     nodes = question.nodes
     added = _imported(stored, nodes, question.edges, findings)
-    for doubt in doubts_of(added) if nodes else ():
+    for doubt in model.doubts(added) if nodes else ():
         findings.warn(doubt)
     # The import adds each stored node that an edge names, after the nodes that have rows.
     listed, linked = np.split(added.file_order, [len(nodes)])
@@ -66,17 +66,22 @@ def with_rows(
     total = count + int(is_new.sum())
     places[is_new] = np.arange(count, total)
 
-    features = stored.features
-    if nodes:
-        rows = np.arange(total)
-        rows[places[listed]] = count + listed
-        features = take_rows(stack([features, added.features], axis=0), rows)
+    rows = np.arange(total)
+    rows[places[listed]] = count + listed
+
+    def joined(encoding: FeatureEncoding) -> Matrix:
+        features = stored.features_for(encoding)
+        if not nodes:
+            return features
+        return take_rows(stack([features, added.features_for(encoding)], axis=0), rows)
+
     return replace(
         stored,
         ids=pa.concat_arrays([stored.ids, added.ids.filter(is_new).cast(stored.ids.type)]),
         file_order=places[listed].astype(np.int32) if nodes else stored.file_order,
         adjacency=_overlaid(stored.adjacency, added.adjacency.tocoo(), places, total),
-        features=features,
+        features=joined(stored.encoding),
+        encoded={each: joined(each) for each in model.manifest.extras.encodings.values()},
         linked=None,
         moments=None,
         labels=stored.labels.take(np.arange(total), axis=0, mode="clip"),

@@ -1,18 +1,19 @@
 """Scoring nodes for requests, off the event loop and within a budget of memory."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, TypeVar
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
 import anyio
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 from anyio.to_thread import run_sync
-from cachetools import LRUCache
+from cachetools import LRUCache, cached
 from pydantic import BaseModel, Field
 from rich.filesize import decimal
 
@@ -46,6 +47,7 @@ _PATH_ROW_BYTES = 128
 _CACHE_SHARE = 1 / 8
 # Scores from tiles are mapped files, of which the cache has room for this many.
 _CACHED_FILES = 4
+_CACHED_DOUBTS = 64
 _CACHED_SNAPSHOTS = 4
 # Tiles take long, and leave the rest of the budget to other requests meanwhile.
 _TILES_SHARE = 3 / 4
@@ -240,7 +242,7 @@ class Predictor:
 def _score(
     manifest: Manifest, weights: bytes, graph: Graph, question: Question, memory: int
 ) -> tuple[Graph, _Scores]:
-    findings = Findings()
+    findings, stored = Findings(), graph
     if unapplied := set(manifest.options.keep_edges) - set(graph.options.keep_edges):
         findings.warn(
             f"The model was trained on the edges that meet {some(sorted(unapplied))}, and this "
@@ -251,7 +253,7 @@ def _score(
             options=graph.options.model_copy(update={"keep_edges": manifest.options.keep_edges}),
         )
     graph, model = _encoded(manifest, graph, findings), Model(manifest, weights, memory=memory)
-    for doubt in model.doubts(graph):
+    for doubt in _doubts(model, graph, stored):
         findings.warn(doubt)
     if question.nodes or question.edges:
         if manifest.paths:
@@ -260,8 +262,18 @@ def _score(
                 "cannot be added exactly for a model that reads paths: pass `snapshot`, or upload "
                 "the tables with the new rows and name them as `dataset`",
             )
-        graph = with_rows(graph, question, findings, model.doubts)
+        graph = with_rows(graph, question, findings, model)
     return graph, _Scores(model.outputs(graph), findings.sentences(), manifest, model.learned_from)
+
+
+# They read every cell of the stored graph, which no question changes.
+@cached(
+    LRUCache(_CACHED_DOUBTS),
+    lambda model, graph, stored: (model.manifest.weights_sha256, ref(stored)),
+    threading.Lock(),
+)
+def _doubts(model: Model, graph: Graph, stored: Graph) -> list[str]:
+    return model.doubts(graph)
 
 
 def _encoded(manifest: Manifest, graph: Graph, findings: Findings) -> Graph:

@@ -8,6 +8,8 @@ const [digitsUp, compactUp] = [upwards(), upwards({ notation: "compact" })];
 const relative = new Intl.RelativeTimeFormat("en");
 const NAMES = {
   arch: "Architecture",
+  blanks: "Blank marks",
+  blend: "Most models in a blend",
   csv: "CSV",
   fastrp: "FastRP embedding",
   macro_f1: "Macro F1",
@@ -15,6 +17,7 @@ const NAMES = {
   label_steps: "Hops of labels",
   max_latency_ms: "Latency limit (ms)",
   micro_f1: "Micro F1",
+  members: "Members of a blend",
   mrr: "MRR",
   nbfnet_evaluate: "Link evaluation",
   nbfnet_predict: "Link prediction",
@@ -25,6 +28,7 @@ const NAMES = {
   pre_aggregator: "Features spread by",
   pre_steps: "Hops of features",
   r2: "R²",
+  retrain: "Finalists that get all seeds",
   rmse: "Root mean squared error",
   roc_auc: "ROC AUC",
   sparsity: "One random entry in",

@@ -38,7 +38,7 @@ function json(name, given) {
   return typing(
     "textarea",
     attributes,
-    isObject(given) ? JSON.stringify(given) : given?.text,
+    isObject(given) || Array.isArray(given) ? JSON.stringify(given) : given?.text,
     (text) => {
       try {
         return JSON.parse(text);
@@ -127,6 +127,7 @@ function control(name, property, required, $defs, given) {
   }
   if (values) return select(attributes, values, usual, given, custom);
   if (custom) return custom;
+  if (first.items?.$ref) return json(name, given);
   if (first.type === "array") return list(attributes, first, usual, given);
   if (first.type === "boolean" && usual == null)
     return select(attributes, [true, false], null, given);

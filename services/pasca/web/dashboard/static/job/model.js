@@ -3,7 +3,7 @@
 import { download, get } from "../api.js";
 import { learningCurve } from "../charts/lines.js";
 import { fill, h, patch } from "../dom.js";
-import { brief, counted, measured, score } from "../format.js";
+import { brief, counted, measured, percent, score } from "../format.js";
 import { action, facts, figures, notice } from "../parts.js";
 import { saveFile } from "./details.js";
 import { evaluate, explain } from "./judging.js";
@@ -26,6 +26,16 @@ function downloadButton(feed, { id, checkpoint }, refusal) {
     action("button", "More downloads…", () => moreDownloads(feed, id)),
   );
 }
+
+const settingsOf = (model) => Object.entries(model.settings).filter(([, value]) => value != null);
+
+const memberPart = (member) =>
+  h(
+    "div.member",
+    h("h3", `${percent(member.share)} of the blend`, h("small", member.id)),
+    pipeline(member),
+    h("details", h("summary", "Settings"), facts(Object.fromEntries(settingsOf(member)))),
+  );
 
 function content(feed, { model, curve, why_no_bundle }, signal) {
   const { retrained } = model;
@@ -52,18 +62,19 @@ function content(feed, { model, curve, why_no_bundle }, signal) {
       ),
     !feed.result?.approximate && approximation(model),
     baselinesNote(feed.result),
-    pipeline(model),
+    !model.members && pipeline(model),
     downloadButton(feed, model, why_no_bundle),
   ];
   const unsmoothed =
     model.architecture.post_steps > 0 && h("small", "Before predictions are propagated");
   const size = expenses.map((measure) => [measure.label, measured(model[measure.field], measure)]);
-  const settings = Object.entries(model.settings).filter(([, value]) => value != null);
+  const settings = model.members ? [] : settingsOf(model);
   return [
     h("div", overview),
     curve.length > 0 &&
       h("div", h("h3", "Learning curve", unsmoothed), learningCurve(curve, signal)),
     h("div", h("h3", "Settings and size"), facts(Object.fromEntries([...settings, ...size]))),
+    ...(model.members ?? []).map(memberPart),
   ];
 }
 

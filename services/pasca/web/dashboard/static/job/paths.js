@@ -6,7 +6,8 @@ import { card, table } from "../parts.js";
 
 export function pathsCard(result) {
   if (!result?.paths?.length) return null;
-  const read = result.paths.slice(0, result.best.architecture.paths ?? 0);
+  const counts = (result.best.members ?? [result.best]).map((each) => each.architecture.paths ?? 0);
+  const read = result.paths.slice(0, Math.max(...counts));
   const name = (path) => [path.name, " ", read.includes(path) && h("span.badge.best", "read")];
   return card(
     "Which paths mattered",

@@ -18,10 +18,19 @@ const STATISTICS = {
   moments: "degree, max, min, sum, deviation",
 };
 
+const EXTRAS = { blanks: "blank marks", codes: "codes", fastrp: "FastRP" };
+const extrasOf = (fields) => Object.keys(EXTRAS).filter((name) => fields[name]);
+
 export const spread = (steps, aggregator) => `${counted(steps, "hop")} (${choice(aggregator)})`;
 const fieldsOf = (model) => ({ ...model.settings, ...model.architecture });
 
+const layersOf = ({ head, transform_steps }) =>
+  `${transform_steps} ${head === "residual" ? "residual " : ""}layers`;
+
 export function summary(model) {
+  if (model.members) {
+    return `a blend of ${model.members.map(({ share, id }) => `${percent(share)} ${id}`).join(", ")}`;
+  }
   const fields = fieldsOf(model);
   if (!("pre_steps" in fields)) {
     return `${counted(fields.layers, "layer")} of ${fields.width} › ${fields.message} › ${fields.aggregation}`;
@@ -40,10 +49,12 @@ export function summary(model) {
     STATISTICS[fields.statistics],
     fields.paths && counted(fields.paths, "path"),
     fields.label_steps && `${counted(fields.label_steps, "hop")} of labels`,
+    ...extrasOf(fields).map((name) => EXTRAS[name]),
   ];
-  const network = transform_steps === 1 ? "linear" : `${transform_steps} layers`;
+  const network = transform_steps === 1 ? "linear" : layersOf(fields);
   return [
     inputs.filter(Boolean).join(" + "),
+    fields.input_encoding === "quantile" && "quantiles",
     fields.head === "trees" ? `trees of depth ${transform_steps}` : network,
     fields.correction && `correction ${percent(fields.correction)}`,
     post_steps && spread(post_steps, post_aggregator),
@@ -114,11 +125,15 @@ function stages(fields) {
       `of other nodes, within ${counted(fields.label_steps, "hop")}`,
       hops(fields.label_steps),
     ],
+    fields.blanks && ["Mark the blanks", "of numbers, dates and flags", funnel()],
+    fields.codes && ["Look up codes", "how common each is, and its usual label", funnel()],
+    fields.fastrp && ["Place it in the graph", "a FastRP embedding", hops(4)],
+    fields.input_encoding === "quantile" && ["Even out long tails", "by quantiles", funnel()],
     fields.head === "trees"
       ? ["Boosted trees", `${counted(fields.epochs, "tree")} of depth ${depth}`, tree()]
       : [
           "Transform",
-          depth === 1 ? "one linear layer" : `${depth} layers, ${fields.hidden_size} wide`,
+          depth === 1 ? "one linear layer" : `${layersOf(fields)}, ${fields.hidden_size} wide`,
           layers(depth),
         ],
     fields.correction && [

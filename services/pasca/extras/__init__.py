@@ -1,0 +1,1 @@
+"""Columns that a model may read beside the features, for its own node alone."""
