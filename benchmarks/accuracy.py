@@ -1,47 +1,73 @@
-"""The test score of the model that a search chooses, with only the metric and the budget set."""
+"""The test score of the model that a default search chooses, beside the LightGBM script's."""
 
 import argparse
 import statistics
 import tempfile
 import time
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.measure import DATA, search
+import numpy as np
+import pandas as pd
 
-# The metric, the trials and the number of searches.
-GRAPHS = {
-    "tolokers": ("roc_auc", 60, 3),
-    "chameleon": ("accuracy", 60, 3),
-    "county": ("r2", 40, 3),
-    "pcg": ("average_precision", 40, 3),
+from benchmarks.measure import DATA, search, timed_script
+
+# The graph, its metric, and further options.
+CASES = {
+    "tolokers": ("tolokers", "roc_auc"),
+    "chameleon": ("chameleon", "accuracy"),
+    "sichuan": ("sichuan", "roc_auc"),
+    "county": ("county", "r2"),
+    "county_labels": ("county", "r2", "--neighbour-labels"),
+    "pcg": ("pcg", "average_precision"),
+    "cora": ("cora", "accuracy"),
+    "citeseer": ("citeseer", "accuracy"),
+    "amazon_splits": ("amazon_computers", "accuracy"),
 }
+SEARCHES, SPLITS = 3, 5
+TRAIN_EACH, VAL_EACH = 20, 30
 
 
-def measure(name: str, folder: Path) -> None:
-    metric, trials, searches = GRAPHS[name]
-    scores = []
-    for seed in range(searches):
+def drawn_splits(graph: Path, folder: Path) -> Iterator[Path]:
+    """Copies of a graph, each with other nodes of every class to train and to validate."""
+    nodes = pd.read_parquet(graph / "nodes.parquet")
+    for seed in range(SPLITS):
+        turn = nodes.sample(frac=1, random_state=seed).groupby("label").cumcount().sort_index()
+        limits = [turn < TRAIN_EACH, turn < TRAIN_EACH + VAL_EACH]
+        (copy := folder / f"split{seed}").mkdir()
+        split = np.select(limits, ["train", "val"], "test")
+        nodes.assign(split=split).to_parquet(copy / "nodes.parquet")
+        (copy / "edges.parquet").symlink_to(graph / "edges.parquet")
+        yield copy
+
+
+def measure(case: str, folder: Path) -> None:
+    name, metric, *options = CASES[case]
+    graphs = [DATA / name] * SEARCHES
+    if case.endswith("_splits"):
+        graphs = list(drawn_splits(DATA / name, folder))
+    scores: dict[str, list[float]] = defaultdict(list)
+    for seed, graph in enumerate(graphs):
         started = time.perf_counter()
-        options = ("--metric", metric, "--trials", trials, "--seed", seed)
-        result = search(DATA / name, folder / f"{name}-{seed}", *options)
-        seconds = time.perf_counter() - started
-        best, baselines = result["best"], result["baselines"]
-        scores.append(best["test_score"])
-        means = [f"{key} {each['retrained']['test_score']:.3f}" for key, each in baselines.items()]
-        print(
-            f"{name}, seed {seed}: validation {best['val_score']:.3f}, test {scores[-1]:.3f}, "
-            f"{', '.join(means)}, {result['failed_trials']} failed, {seconds:.0f} s",
-            flush=True,
-        )
-    print(f"{name}: mean {statistics.fmean(scores):.3f}, least {min(scores):.3f} {metric}")
+        result = search(graph, folder / f"run{seed}", "--metric", metric, "--seed", seed, *options)
+        scores["seconds"].append(time.perf_counter() - started)
+        scores["best"].append(result["best"]["test_score"])
+        scores["blends"].append("members" in result["best"])
+        for key, baseline in result["baselines"].items():
+            scores[key].append(baseline["retrained"]["test_score"])
+    if metric != "average_precision":
+        scores["script"] = [timed_script(graph, metric)[0] for graph in set(graphs)]
+    means = ", ".join(f"{key} {statistics.fmean(each):.4f}" for key, each in scores.items())
+    print(f"{case}: {min(scores['best']):.4f} to {max(scores['best']):.4f}; {means}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("graphs", nargs="*", default=list(GRAPHS))
-    with tempfile.TemporaryDirectory() as folder:
-        for name in parser.parse_args().graphs:
-            measure(name, Path(folder))
+    parser.add_argument("cases", nargs="*", default=list(CASES))
+    for case in parser.parse_args().cases:
+        with tempfile.TemporaryDirectory() as folder:
+            measure(case, Path(folder))
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ import pasca
 from benchmarks.measure import DATA, search
 from benchmarks.scale import measured
 from pasca.graph.graph import TEST, TRAIN, VAL
+from pasca.sgap.records import ModelRecord
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 DEFAULT_SEARCHES = {
@@ -41,7 +42,7 @@ def default_search(name: str, graph: Path, run: Path, *options: object) -> None:
     ]
     print(
         f"{name}: test {best['test_score']:.4f}, with fresh seeds {seeds['test_score']:.4f} "
-        f"± {seeds['test_std']:.4f}; {', '.join(means)}; {best['architecture']}; "
+        f"± {seeds['test_std']:.4f}; {', '.join(means)}; {ModelRecord(**best).description}; "
         f"{result['failed_trials']} failed",
         flush=True,
     )

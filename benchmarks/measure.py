@@ -1,13 +1,16 @@
 """What the benchmarks share: timing rivals in turn, running a search, and the real graphs."""
 
 import json
+import os
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 PAPER_GRAPHS = ("cora", "citeseer", "amazon_computers", "coauthor_cs", "coauthor_physics")
@@ -36,3 +39,16 @@ def run_pasca(*arguments: object) -> dict[str, Any]:
 
 def search(graph: Path, run: Path, *options: object) -> dict[str, Any]:
     return dict(run_pasca("search", graph, "--out", run, *options)["result"])
+
+
+def checkout_of(folder: Path | None) -> AbstractContextManager[object]:
+    """Inside, commands run that checkout's source in place of this one's."""
+    sources = [str(folder.resolve() / part) for part in ("services", "kernels")] if folder else []
+    return patch.dict(os.environ, {"PYTHONPATH": os.pathsep.join(sources)} if sources else {})
+
+
+def timed_script(graph: Path, metric: str) -> tuple[float, float]:
+    """The test score of `benchmarks.script`, and the seconds of its whole process."""
+    command, started = [sys.executable, "-m", "benchmarks.script", str(graph), metric], time.time()
+    score = float(subprocess.run(command, check=True, capture_output=True).stdout)
+    return score, time.time() - started

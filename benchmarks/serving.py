@@ -84,7 +84,7 @@ def one_graph(name: str, folder: Path) -> None:
     assert found.calibration is not None
     timed = milliseconds(scorer, questions(model, graph, scorer))
     print(
-        f"{name} ({model.manifest.record.architecture}): snapshot of {size / 1e6:.0f} MB in "
+        f"{name} ({[str(each.architecture) for each in model.manifest.record.designs]}): snapshot of {size / 1e6:.0f} MB in "
         f"{seconds:.0f} s; {facts.agreement}; {timed}; calibration {found.calibration.error:.3f}",
         flush=True,
     )

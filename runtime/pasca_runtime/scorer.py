@@ -139,7 +139,7 @@ class Scorer:
         if not len(rows):
             return
         path = cache(Paths(self.snapshot, added).columns) if plan.paths else None
-        request = Request(patch, added, features, path, places)
+        request = Request(patch, added, features, path, places, {})
         found, task = [each.outputs(request) for each in self._members], plan.outputs.task
         if plan.others:
             terms = zip(self._members, found, strict=True)

@@ -9,7 +9,7 @@ from pasca_runtime.additions import Additions
 from pasca_runtime.heads import NORM_EPSILON, along_ramps, forest_logits, network_logits
 from pasca_runtime.inputs import Inputs
 from pasca_runtime.patch import Patch
-from pasca_runtime.plan import Steps
+from pasca_runtime.plan import Extra, Neighbourhood, Steps
 from pasca_runtime.storage import Snapshot
 
 _FOREST_NUMBERS = 2**22
@@ -26,6 +26,8 @@ class Request(NamedTuple):
     path: Callable[[int], np.ndarray] | None
     # The patch's nodes whose outputs are wanted.
     places: np.ndarray
+    # Inputs that no weight has a part in, as the first member to need each has made it.
+    shared: dict[object, np.ndarray]
 
 
 class Stages:
@@ -64,9 +66,14 @@ class Stages:
         return self._outputs.normalised(soft[request.places])
 
     def _inputs(self, request: Request, rows: np.ndarray) -> np.ndarray:
-        patch, added, features, path, _ = request
+        patch, added, features, path, _, shared = request
         inputs = Inputs(self._snapshot, self.steps, self._arrays, patch, added, features)
-        parts = [inputs.columns(part)[rows] for part in self.steps.inputs]
+        parts = []
+        for part in self.steps.inputs:
+            key = part, self.steps.scaling
+            if key not in shared or not isinstance(part, Neighbourhood | Extra):
+                shared[key] = inputs.columns(part)
+            parts.append(shared[key][rows])
         parts += (path(number)[rows[: len(features)]] for number in self._paths if path)
         return np.concatenate(parts, axis=1)
 

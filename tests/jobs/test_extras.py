@@ -112,6 +112,14 @@ def test_tiles_and_teams_train_on_them_too(tmp_path, inductive):
     assert team.outcome.test_score > 0.7
 
 
+def test_a_model_that_knows_places_warns_of_another_graph(tmp_path):
+    nodes, edges = planted("fastrp", 200)
+    options = {"arch": {"fastrp": True}, "settings": {"epochs": 5}}
+    model = exported(Run(tmp_path, graph_of(nodes, edges), "train", **options))
+    with pytest.warns(pasca.InputWarning, match="only 0% of those"):
+        model.predict(graph_of(nodes.assign(id=nodes["id"] + 1000), edges + 1000))
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_no_node_learns_from_its_own_label_or_a_held_out_one_through_a_code(seed):
     nodes, edges = planted("codes", 400)

@@ -1,3 +1,5 @@
+import threading
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -85,7 +87,8 @@ def test_hops_are_computed_once_for_all_trials_and_workers(tmp_path, graph, monk
     depths, sources = [], PooledHops.sources
 
     def counted(input, engine):
-        depths.append(input.steps)
+        if threading.current_thread() is not threading.main_thread():  # That times a new node.
+            depths.append(input.steps)
         return sources(input, engine)
 
     monkeypatch.setattr(PooledHops, "sources", counted)

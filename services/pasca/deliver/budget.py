@@ -6,6 +6,8 @@ from pydantic import BaseModel, ByteSize, Field
 from pasca import gpu
 from pasca.deliver.bundle import Manifest
 from pasca.memory import available_memory
+from pasca.sgap.shape import Shape
+from pasca.sgap.stages import head_of, input_of
 from pasca_kernels.panels import MAX_PANEL
 
 
@@ -33,5 +35,15 @@ def bytes_to_score_whole(manifest: Manifest, nodes: int, edges: int, feature_byt
     columns += manifest.extras.widths.get("fastrp", 0)
     columns += manifest.predicts.outputs * bool(manifest.record.members)
     columns += 4 * (manifest.predicts.outputs + 1) * manifest.record.reads_labels
+    columns += _widest_whole_input(manifest) // 4
     weights = 12 * manifest.record.parameters
     return int(feature_bytes + 16 * nodes * columns + 64 * (edges + nodes) + weights)
+
+
+def _widest_whole_input(manifest: Manifest) -> int:
+    """A head without a first layer reads its input whole."""
+    target, designs = manifest.predicts, manifest.record.designs
+    shape = Shape(0, manifest.width, None, target.outputs, target.soft_width, {}, manifest.blocks)
+    return max(
+        input_of(each).width(shape) * (not head_of(each).widths(shape)[0]) for each in designs
+    )

@@ -20,12 +20,12 @@ from pasca import gpu
 from pasca.columns.matrix import bytes_of
 from pasca.deliver.budget import Budget, bytes_to_score_whole
 from pasca.deliver.bundle import Manifest, read_bundle
-from pasca.deliver.learned_from import parts_of, split_off
+from pasca.deliver.learned_from import parts_of, split_of, split_off
 from pasca.deliver.scene import Scene, without_nodes
 from pasca.embedding.structure import with_structure
 from pasca.errors import InputError, InputWarning
 from pasca.graph.blocks import Block
-from pasca.graph.graph import Graph
+from pasca.graph.graph import TRAIN, VAL, Graph
 from pasca.graph.known_labels import known_labels, label_folds, labelled_for
 from pasca.importing.as_of import as_of
 from pasca.importing.given import given_graph
@@ -154,9 +154,17 @@ class Model:
                 "too little: raise `memory`, or use a larger machine."
             )
 
-    def doubts(self, graph: Graph) -> list[str]:
-        """What looks wrong in a graph's values, by what the model was trained on."""
+    def doubts(self, graph: Graph, is_whole: bool = True) -> list[str]:
+        """What looks wrong in a graph, or in a few rows for one, by what the model learned from."""
         findings = Findings()
+        if is_whole and self.manifest.extras.fastrp and self.learned_from is not None:
+            parts = split_of(graph, np.arange(len(graph.ids)), self.learned_from)
+            if (share := np.isin(parts, (TRAIN, VAL)).sum() / len(self.learned_from)) < 0.5:
+                findings.warn(
+                    f"This model knows nodes by their place in the graph (FastRP), and only "
+                    f"{share:.0%} of those that it learned from are here. For another graph, or "
+                    "other ids, train it again, or search with `structural_features=0`."
+                )
         if self.manifest.paths:
             find_misfits(graph, self.manifest.paths, findings)
         if self.manifest.reference:

@@ -65,7 +65,7 @@ class Jury:
         own = sharpness * evidence(self._task, outputs)
         if self._metric in RANKINGS:  # They do not mind a model that favours the rare class.
             own += evidence(self._task, self._truth.mean(axis=0)) - own.mean(axis=0)
-        return own
+        return np.asarray(own)
 
     def _picks(self, candidates: np.ndarray, most_members: int, rows: np.ndarray) -> list[int]:
         """Greedy selection with replacement (Caruana et al., 2004), as far as it did best."""

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pasca.sgap.aggregators import HOPS, OperatorName
 from pasca.sgap.architecture import Design, GraphAggregator, Post
 from pasca.sgap.correction import correction_cost
-from pasca.sgap.heads.base import CALL_EFFORT, Head
+from pasca.sgap.heads.base import CALL_EFFORT, NOISY_PASSES, Head
 from pasca.sgap.heads.mlp import MLP
 from pasca.sgap.heads.quantiles import OnQuantiles
 from pasca.sgap.heads.trees import Trees
@@ -24,9 +24,6 @@ from pasca.sgap.inputs.pooling import POOLINGS
 from pasca.sgap.inputs.reduced import as_trained
 from pasca.sgap.shape import SPARSE_SLOWDOWN, Shape
 
-# The passes over the whole graph in an epoch of consistency training. Under that much noise,
-# learning takes about three times the steps.
-NOISY_PASSES = 3
 # Of the sparse products with which a trial scores all its smoothings.
 _SMOOTHING_EFFORT = 30 * SPARSE_SLOWDOWN
 # Of suggesting a trial, handing it out and reporting it.

@@ -48,6 +48,7 @@ def choose(trials: Trials[Model]) -> Chosen[Model]:
     timings = timings_of(job.tasks.values())
     finalists = with_timings(finalists, timings)
     baselines = dict(zip(baselines, with_timings(baselines.values(), timings), strict=True))
+    front = front_of(front + finalists, trials.objectives)  # Some are timed only now.
     if blended and (blend := within(with_timings([blended.model], timings), limit)):
         front = front_of(front + blend, trials.objectives)
         if blended.wins:  # It takes the place of the last finalist that is no part of it.

@@ -26,6 +26,8 @@ _TRIALS_BETWEEN_PRUNINGS = 25
 _MOST_RESERVED = 0.4
 _TIMING_SECONDS = 3
 _TIMED_RUNS = 20
+# For each finalist: inferences to compare it with others, to blend it, and to time the blend.
+_COMPARED_RUNS = 10
 # A task takes longer than its training and inference, and another seed may stop later.
 _SLACK = 1.5
 _HOPELESS = 6
@@ -165,7 +167,7 @@ class Trials(Generic[Model]):
         return limit - min(self._seconds_to_follow(), _MOST_RESERVED * limit) - self.job.elapsed()
 
     def _seconds_to_follow(self) -> float:
-        """What timing the front and retraining today's finalists and the baselines would take."""
+        """What timing the front, and today's finalists and the baselines, would take."""
 
         def seconds(model: Model) -> float:
             return model.train_time + model.latency_ms / 1e3
@@ -180,7 +182,8 @@ class Trials(Generic[Model]):
         once = [*map(seconds, self._best)]
         again = once if spec.retrain == "all" else once[:MOST_CLOSE]
         trainings = sum(once) + (spec.seeds - 1) * sum(again) + spec.seeds * baselines
-        return timing + _SLACK * trainings / self.job.workers
+        comparing = _COMPARED_RUNS * sum(model.latency_ms for model in self._best) / 1e3
+        return timing + comparing + _SLACK * trainings / self.job.workers
 
     def _publish(self, by_pace: float | None, by_limit: float) -> None:
         spec, left = self.spec, min(math.inf if by_pace is None else by_pace, by_limit)

@@ -24,6 +24,9 @@ VALIDATION_ROWS = 8192
 BINS = 64
 # What one call from Python into torch takes, and one pass over a number, in dense multiply-adds.
 CALL_EFFORT, PASS_EFFORT = 10**6, 20
+# The passes over the whole graph in an epoch of consistency training. Under that much noise,
+# learning takes about three times the steps.
+NOISY_PASSES = 3
 
 
 class DivergedError(PascaError):

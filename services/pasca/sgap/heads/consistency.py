@@ -16,14 +16,13 @@ from torch import Tensor
 from pasca.parallel.checkpoint import Groups
 from pasca.sgap.architecture import FeatureScaling, Post, Settings
 from pasca.sgap.features import ScaledFeatures
-from pasca.sgap.heads.base import Examples, Lesson, VisibleGraph
+from pasca.sgap.heads.base import NOISY_PASSES, Examples, Lesson, VisibleGraph
 from pasca.sgap.heads.learner import Learner
 from pasca.sgap.heads.network import Network
 from pasca.sgap.heads.noise import NoisyFeatures, dropout
 from pasca.sgap.heads.trainable import TrainableMatrix
 from pasca.sgap.memory import MemoryEngine
 from pasca.sgap.smoothing import smoothed
-from pasca.sgap.stages import NOISY_PASSES
 
 _MEMORY = 0.9
 _SHARPNESS = 2

@@ -45,7 +45,7 @@ def with_rows(stored: Graph, question: Question, findings: Findings, model: Mode
     """
     nodes = question.nodes
     added = _imported(stored, nodes, question.edges, findings)
-    for doubt in model.doubts(added) if nodes else ():
+    for doubt in model.doubts(added, is_whole=False) if nodes else ():
         findings.warn(doubt)
     # The import adds each stored node that an edge names, after the nodes that have rows.
     listed, linked = np.split(added.file_order, [len(nodes)])
