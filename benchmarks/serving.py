@@ -83,8 +83,9 @@ def one_graph(name: str, folder: Path) -> None:
     scorer, found = pasca_runtime.load(to), pasca.evaluate(model, graph)
     assert found.calibration is not None
     timed = milliseconds(scorer, questions(model, graph, scorer))
+    designs = "; ".join(str(each.architecture) for each in model.manifest.record.designs)
     print(
-        f"{name} ({[str(each.architecture) for each in model.manifest.record.designs]}): snapshot of {size / 1e6:.0f} MB in "
+        f"{name} ({designs}): snapshot of {size / 1e6:.0f} MB in "
         f"{seconds:.0f} s; {facts.agreement}; {timed}; calibration {found.calibration.error:.3f}",
         flush=True,
     )

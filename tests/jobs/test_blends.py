@@ -74,6 +74,7 @@ def test_it_is_exported_explained_and_served_like_any_model(run, graph, tmp_path
     assert pasca.snapshot(model, graph, to=tmp_path / "snapshot").agreement.same == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["bundle", "record"])
 def test_it_is_trained_again_with_its_shares(run, graph, tmp_path, how):
     best, bundle = run.outcome.best, exported(run) and run.folder / "model"
@@ -127,6 +128,7 @@ def test_one_that_exceeds_the_latency_limit_is_left_out(graph, tmp_path, monkeyp
     assert not any(model.members for model in run.outcome.front + run.outcome.finalists)
 
 
+@pytest.mark.slow
 def test_only_close_finalists_get_further_seeds_unless_numbers_were_given(graph, tmp_path):
     assert [SearchSpec(**given).retrain for given in ({}, {"seeds": 3})] == ["close", "all"]
     options = OPTIONS | {"finalists": 4, "seeds": 3, "retrain": "close", "blend": 0}

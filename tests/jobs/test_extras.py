@@ -1,6 +1,7 @@
 """Blank marks, codes, FastRP, quantiles and residuals, from a training to an exported model."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,7 @@ from tests.targets.support import exported, in_tiles
 
 LINEAR = {"transform_steps": 1}
 SETTINGS = {"epochs": 60, "learning_rate": 0.1}
+slow = partial(pytest.param, marks=pytest.mark.slow)
 
 
 def planted(cause, nodes=1200):
@@ -57,9 +59,9 @@ def graph_of(*tables):
     ("cause", "chosen", "blind"),
     [
         ("blanks", LINEAR | {"blanks": True}, LINEAR),
-        ("tail", LINEAR | {"input_encoding": "quantile"}, LINEAR),
-        ("codes", {"head": "trees", "codes": True}, {"head": "trees"}),
-        ("fastrp", {"head": "residual", "transform_steps": 3, "fastrp": True}, {}),
+        slow("tail", LINEAR | {"input_encoding": "quantile"}, LINEAR),
+        slow("codes", {"head": "trees", "codes": True}, {"head": "trees"}),
+        slow("fastrp", {"head": "residual", "transform_steps": 3, "fastrp": True}, {}),
     ],
 )
 def test_each_finds_its_cause_and_takes_it_to_every_use(tmp_path, cause, chosen, blind):

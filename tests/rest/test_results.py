@@ -152,6 +152,7 @@ def test_rows_follow_renamed_columns_weights_and_lists(searched, tables, tmp_pat
     assert faulty_fields(client.post(route, json=unweighted)) == ["edges.0.calls"]
 
 
+@pytest.mark.slow
 def test_new_rows_bring_their_blanks_and_codes(searched, tmp_path):
     client, (nodes, edges) = searched.client, planted("codes")
     dataset = upload(client, {}, nodes=csv(nodes), edges=csv(edges)).json()["id"]

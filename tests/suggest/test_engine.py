@@ -27,6 +27,7 @@ def no_silent_fallback(caplog):
     assert not caplog.get_records("call")
 
 
+@pytest.mark.slow
 def test_quick_trials_are_preferred():
     def effort(point):
         return 100 ** (point["kind"] != "a")

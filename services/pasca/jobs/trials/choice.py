@@ -140,11 +140,17 @@ def _retrained(
 
 
 def _close(once: Mapping[str, Scored]) -> list[str]:
-    """The best by their two trainings, while they lie within the luck of a seed of the first."""
+    """The best by its two trainings, and its likeliest rival, if there is one.
+
+    That is the head of the shortlist, since two scores can both be lucky. Or else it is the next
+    best, if that lies within the luck of a seed.
+    """
     pairs = {name: (each.objective("error"), _mean_error(each)) for name, each in once.items()}
     luck = statistics.fmean([abs(own - fresh) for own, fresh in pairs.values()] or [0])
     errors = {name: statistics.fmean(pair) for name, pair in pairs.items()}
     best = sorted(errors, key=errors.__getitem__)[:MOST_CLOSE]
+    if best and (first := next(iter(once))) != best[0]:
+        return [best[0], first]
     return [name for name in best if errors[name] <= errors[best[0]] + luck / 2]
 
 
