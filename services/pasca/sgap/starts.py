@@ -31,7 +31,10 @@ def starting_points(choices: Choices, usual: Settings) -> list[Point]:
         noisy: Point = {"hidden_size": 32, "consistency": 1.0, "node_dropout": 0.5}
         noisy |= {"learning_rate": 0.03}
         grand: Point = noisy | {"pre_aggregator": "symmetric", "message_aggregator": "mean"}
+        # The linear one is quick enough for graphs on which the others must do without.
+        linear: Point = {"transform_steps": 1, "learning_rate": 0.1, "weight_decay": 1e-4}
         starts += [
+            ("gbp", grand | linear | {"pre_steps": 2, "pre_aggregator": "ppr_0.1"}),
             ("gbp", grand | {"pre_steps": 2, "consistency": 0.3, "weight_decay": 1e-4}),
             ("gbp", grand | heavy | {"pre_steps": 8}),
             ("pasca-v2", noisy | heavy),
