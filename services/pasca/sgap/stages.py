@@ -62,6 +62,11 @@ def operators_used(design: Design, posts: Iterable[Post]) -> list[OperatorName]:
     return sorted({*input_of(design).operators, *smoothing})
 
 
+def operators_of(designs: Iterable[Design]) -> set[OperatorName]:
+    """Those that the designs' inference uses, each with its own smoothing."""
+    return {name for each in designs for name in operators_used(each, [each.architecture.post])}
+
+
 def parameter_count(design: Design, shape: Shape) -> int:
     return head_of(design).parameters(input_of(design), shape)
 

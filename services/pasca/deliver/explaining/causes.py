@@ -12,7 +12,7 @@ from pasca.deliver.bundle import Manifest
 from pasca.deliver.scene import Scene
 from pasca.graph.blocks import Block
 from pasca.relations.path import Path
-from pasca.sgap.stages import operators_used
+from pasca.sgap.stages import operators_of
 
 # The name of the relation that hops and smoothing follow.
 EDGES = "edges"
@@ -57,7 +57,7 @@ def path_groups(manifest: Manifest) -> list[Group]:
 
 
 def follows_edges(manifest: Manifest) -> bool:
-    return any(operators_used(each, [each.architecture.post]) for each in manifest.record.designs)
+    return bool(operators_of(manifest.record.designs))
 
 
 def columns_in(groups: Sequence[Group], block: Block | None) -> np.ndarray:

@@ -27,7 +27,7 @@ from pasca.sgap.inputs.pooling import Maximum
 from pasca.sgap.memory import MemoryEngine, Tensors
 from pasca.sgap.operators import edge_triangles
 from pasca.sgap.pipeline import Pipeline
-from pasca.sgap.stages import input_of, operators_used
+from pasca.sgap.stages import input_of, operators_of
 from pasca_runtime import plan
 from pasca_runtime.stages import member_prefix
 
@@ -54,8 +54,7 @@ def write_state(model: Model, scene: Scene, arrays: Arrays) -> dict[str, Any]:
 
 
 def _edges(manifest: Manifest, scene: Scene, arrays: Arrays) -> float:
-    designs = manifest.record.designs
-    used = {name for each in designs for name in operators_used(each, [each.architecture.post])}
+    used = operators_of(manifest.record.designs)
     if not (used or manifest.structure or manifest.extras.fastrp):
         return 1.0
     adjacency = triangles = scene.adjacency

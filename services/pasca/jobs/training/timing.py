@@ -17,7 +17,7 @@ from pasca.sgap.latency import fastest_ms
 from pasca.sgap.memory import MemoryEngine
 from pasca.sgap.operators import Operators, SparseMatrix
 from pasca.sgap.pipeline import Pipeline
-from pasca.sgap.stages import head_of, input_of, operators_used
+from pasca.sgap.stages import head_of, input_of, operators_of, operators_used
 from pasca_kernels.product import empty_rows
 
 # Timing alone goes round the models several times, so that a slow spell cannot single one out.
@@ -64,8 +64,7 @@ class Stopwatch:
             for name, model in models.items():
                 check()
                 if sum(timings[name]) * self.scale < (_LONG_RUN_MS if turn < 2 else _ENOUGH_MS):
-                    designs = (each.design for each in model.members)
-                    used = {n for d in designs for n in operators_used(d, [d.architecture.post])}
+                    used = operators_of(each.design for each in model.members)
                     run = partial(model.outputs, self._prepared(model, used))
                     device = model.statistics.device
                     timings[name].append(fastest_ms(run, device, budget_ms=4, most_runs=3)[1])
