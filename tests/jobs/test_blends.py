@@ -137,6 +137,17 @@ def test_only_close_finalists_get_further_seeds_unless_numbers_were_given(graph,
     assert {model.retrained.seeds for model in outcome.baselines.values()} == {3}
 
 
+@pytest.mark.slow
+def test_with_few_labels_the_comparison_names_the_close_finalists(tmp_path):
+    graph = pasca.Graph.from_frames(*two_causes(300))
+    options = OPTIONS | {"finalists": 4, "retrain": "close", "blend": 0}
+    run = Run(tmp_path, graph, **options)
+    (order,) = (task.result["order"] for task in run.tasks if task.kind == "compare")
+    close = [model.id for model in run.outcome.finalists if model.retrained.seeds == 2]
+    assert set(close) == set(order[:2])
+    assert run.outcome.best.id in close
+
+
 @pytest.mark.filterwarnings("ignore::pasca.InputWarning")
 def test_version_6_and_its_snapshot_predict_as_they_did(tmp_path):
     model = pasca.load_model(shutil.copytree(STORED / "model", tmp_path / "model"))

@@ -52,6 +52,28 @@ def test_a_timid_model_is_sharpened_and_not_passed_over(task):
     assert 6 < jury.sharpness(outputs["timid"]) < 11
 
 
+@pytest.mark.parametrize("task", ["classification", "multilabel"])
+def test_the_consensus_finds_the_best_model_more_often_than_a_few_labels_do(task, monkeypatch):
+    def successes():
+        problems = (problem(task, seed, rows=40) for seed in range(20))
+        found = (
+            jury.compare({"best": model(0.3)} | {str(n): model(0.6) for n in range(7)}, 1)
+            for jury, model in problems
+        )
+        return sum(each.order[0] == "best" for each in found)
+
+    with_consensus = successes()
+    monkeypatch.setattr("pasca.sgap.choosing.CONSENSUS_ROWS", 0)
+    assert with_consensus >= successes() + 5
+
+
+@tasks
+def test_models_that_err_alike_cannot_outvote_a_clearly_better_one(task):
+    jury, model = problem(task, rows=100)
+    outputs = dict.fromkeys("abcdefg", model(3)) | {"alone": model(0)}
+    assert jury.compare(outputs, 1).order[0] == "alone"
+
+
 @tasks
 def test_a_single_row_gives_an_answer(task):
     jury, model = problem(task, rows=1)

@@ -2,6 +2,7 @@
 
 A metric such as accuracy moves in steps, so among many close models the best is mostly the
 luckiest. Each row's distance from its label, once the model is calibrated, tells them apart better.
+A few labels mislead that too, so each is mixed with the consensus of the models that fit them best.
 """
 
 from collections import Counter
@@ -18,6 +19,10 @@ _SHARPNESSES = [round(2 ** (step / 4), 3) for step in range(-6, 24)]
 _PICKS, _FOLDS = 8, 5
 # A gain counts from this many of its standard errors.
 _BEYOND_NOISE = 1.0
+# From this many, a model is surely worse than the best, and has no say in the consensus.
+_SURELY = 2.0
+# The consensus weighs as much as the labels of this many rows.
+CONSENSUS_ROWS = 500
 
 
 class Comparison(BaseModel):
@@ -40,10 +45,9 @@ class Jury:
         candidates = np.stack([self._calibrated(x, self.sharpness(x)) for x in outputs.values()])
         own = np.stack([self._losses(each) for each in candidates])
         picks = self._picks(candidates, most_members, np.arange(len(self._truth)))
-        gains = own - self._held_out_losses(candidates, most_members)
-        is_beaten = gains.mean(axis=1) > _BEYOND_NOISE * gains.std(axis=1) / gains.shape[1] ** 0.5
+        is_beaten = _exceeds(own, self._held_out_losses(candidates, most_members), _BEYOND_NOISE)
         return Comparison(
-            order=[names[place] for place in own.mean(axis=1).argsort(kind="stable")],
+            order=[names[place] for place in self._order(candidates, own)],
             members={
                 names[place]: count / len(picks) for place, count in Counter(picks).most_common()
             },
@@ -55,6 +59,17 @@ class Jury:
         if self._task == "regression":
             return 1.0
         return min(_SHARPNESSES, key=lambda x: self._losses(self._calibrated(outputs, x)).mean())
+
+    def _order(self, candidates: np.ndarray, own: np.ndarray) -> np.ndarray:
+        """Those that are surely worse come last. own: [candidates, rows], their losses."""
+        by_labels = own.mean(axis=1).argsort(kind="stable")
+        is_worse = _exceeds(own, own[by_labels[0]], _SURELY)
+        voters = by_labels[~is_worse[by_labels]][: -(-len(own) // 2)]
+        mean = np.mean([concluded(self._task, each) for each in candidates[voters]], axis=0)
+        consensus = concluded(self._task, self._calibrated(mean, self.sharpness(mean)))
+        peers = Jury(self._task, self._metric, consensus)
+        dissent = np.array([peers._losses(each).mean() for each in candidates])
+        return np.lexsort((own.sum(axis=1) + CONSENSUS_ROWS * dissent, is_worse))
 
     def _losses(self, total: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """For each of these rows, from their evidence: Brier's score, or a number's error."""
@@ -89,3 +104,10 @@ class Jury:
             picks = self._picks(candidates, most_members, np.flatnonzero(folds != fold))
             total[folds == fold] = candidates[picks][:, folds == fold].mean(axis=0)
         return self._losses(total)
+
+
+def _exceeds(losses: np.ndarray, rival: np.ndarray, standard_errors: float) -> np.ndarray:
+    """For each model of losses [models, rows], whether it loses this much more than the rival."""
+    excess = losses - rival
+    noise = excess.std(axis=1) / excess.shape[1] ** 0.5
+    return np.asarray(excess.mean(axis=1) > standard_errors * noise)

@@ -9,9 +9,10 @@ from pasca.jobs.training.family import NodeModels, design_at
 from pasca.jobs.training.trainer import Trainer
 from pasca.jobs.trials.family import Blended
 from pasca.jobs.trials.models import summarise
+from pasca.jobs.trials.spec import MOST_CLOSE
 from pasca.model_id import ModelId
 from pasca.sgap.architecture import Design
-from pasca.sgap.choosing import Comparison
+from pasca.sgap.choosing import CONSENSUS_ROWS, Comparison
 from pasca.sgap.records import Member, ModelRecord
 from pasca.sgap.space import Choices
 from pasca.sgap.stages import forward_cost, parameter_count, trial_effort
@@ -41,6 +42,10 @@ class ThriftyModels(NodeModels):
         self._comparison, by_id = found, {model.id: model for model in leading}
         chosen = list(dict.fromkeys([*found.members, *found.order]))[:count]
         return [by_id[model_id] for model_id in found.order if model_id in chosen]
+
+    def favourites(self) -> list[str]:
+        has_few_labels = self._trainer.validation_rows <= CONSENSUS_ROWS
+        return self._comparison.order[:MOST_CLOSE] if has_few_labels else []
 
     def blend(
         self, finalists: Sequence[ModelRecord], deadline: float

@@ -13,6 +13,7 @@ import numpy as np
 from pasca.errors import JobFailedError
 from pasca.extras.codes import many_valued
 from pasca.graph.blocks import Extra
+from pasca.graph.graph import VAL
 from pasca.jobs.context import JobContext, Progress, Task
 from pasca.jobs.graph_arrays import as_read, extras_view, paths_view, structure_view
 from pasca.jobs.training.goal import Goal
@@ -109,6 +110,10 @@ class Trainer:
     @property
     def train_rows(self) -> int:
         return self._view.outline.train_rows
+
+    @property
+    def validation_rows(self) -> int:
+        return len(self._graph.rows(VAL))
 
     @property
     def is_narrowed(self) -> bool:

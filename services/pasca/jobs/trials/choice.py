@@ -43,9 +43,10 @@ def choose(trials: Trials[Model]) -> Chosen[Model]:
         finalists, baselines = _retrained(trials, _shortlist(trials, finalists))
     blended = trials.family.blend(finalists, _deadline(trials)) if finalists else None
     later = [*finalists, *baselines.values(), *([blended.model] if blended else [])]
-    if untimed := [each for each in later if each.id not in timings_of(job.tasks.values())]:
-        trials.family.time_alone(untimed, _deadline(trials))
     timings = timings_of(job.tasks.values())
+    if untimed := [each for each in later if each.id not in timings]:
+        trials.family.time_alone(untimed, _deadline(trials))
+        timings = timings_of(job.tasks.values())
     finalists = with_timings(finalists, timings)
     baselines = dict(zip(baselines, with_timings(baselines.values(), timings), strict=True))
     front = front_of(front + finalists, trials.objectives)  # Some are timed only now.
@@ -132,7 +133,8 @@ def _retrained(
 
     close: Iterable[str] = named
     if spec.retrain == "close" and spec.seeds > 1:
-        close = _close({name: model for name, model in retrain(named, 1).items() if name in named})
+        once = {name: model for name, model in retrain(named, 1).items() if name in named}
+        close = [name for name in once if once[name].id in family.favourites()] or _close(once)
     summarised = retrain(close, spec.seeds)
     baselines = {name: summarised.pop(name) for name in family.baselines if name in summarised}
     order = sorted(summarised, key=lambda name: (name not in close, _mean_error(summarised[name])))

@@ -58,6 +58,10 @@ class Family(ABC, Generic[Model]):
         """This many finalists, from the best models of the best trials, which come in order."""
         return list(leading[:count])
 
+    def favourites(self) -> Container[str]:
+        """The ids of the closest finalists, where validation's own scores are too noisy to say."""
+        return ()
+
     def blend(self, finalists: Sequence[Model], deadline: float) -> Blended[Model] | None:
         """A blend of the retrained finalists, the best of which comes first."""
         return None
