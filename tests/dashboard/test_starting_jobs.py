@@ -88,9 +88,21 @@ def test_another_type_keeps_the_data_set_and_what_was_typed(page, idle, stored):
 
     choose_type(page, "Training")
     expect(page.locator("[name=arch] option[value=mlp]")).to_contain_text("ignores the edges")
+    page.locator("[name=arch]").select_option("custom…")
+    expect(page.locator("[name=head] :checked")).to_have_text("mlp: a small network")
+    expect(page.locator("[name=pre_aggregator] :checked")).to_have_text("aug_na: random walk")
+    expect(page.locator("[name=codes]")).to_have_accessible_description(re.compile("many values"))
+    page.locator("[name=arch]").select_option("pasca-v2")
     spec = started(page, idle)
     assert (spec["dataset"], spec["seed"], spec["inductive"]) == (stored.graph, 11, True)
     assert spec["arch"]["pre_steps"] > 0
+
+
+def test_a_number_of_seeds_goes_to_every_finalist_as_on_the_command_line(page, idle):
+    page.goto(f"{idle.url}/#/new?dataset={idle.dataset}")
+    page.get_by_text("More options").click()
+    page.locator("[name=seeds]").fill("5")
+    assert started(page, idle)["retrain"] == "all"
 
 
 def test_an_unknown_data_set_is_not_replaced_in_silence(page, idle, stored):
@@ -113,6 +125,7 @@ def test_a_lost_answer_makes_no_second_job(page, idle):
 
 def test_a_search_that_missed_its_latency_limit_is_run_with_another(page, idle, stored):
     choices = {"max_latency_ms": 0.001, "space": {"pre_steps": [2]}, "objectives": "error,cost"}
+    choices |= {"finalists": 2, "retrain": "close"}
     job = stopped_search(idle.ledger, idle.dataset, **choices)
     insert(idle.ledger, job, trial(1))
     idle.ledger.update_job(job, state="failed", error="No model was within 0.001 ms.")

@@ -10,6 +10,8 @@ const NAMES = {
   arch: "Architecture",
   blanks: "Blank marks",
   blend: "Most models in a blend",
+  codes: "Many-valued codes",
+  correction: "Error correction",
   csv: "CSV",
   fastrp: "FastRP embedding",
   macro_f1: "Macro F1",
@@ -18,6 +20,7 @@ const NAMES = {
   max_latency_ms: "Latency limit (ms)",
   micro_f1: "Micro F1",
   members: "Members of a blend",
+  message_aggregator: "Hops combined by",
   mrr: "MRR",
   nbfnet_evaluate: "Link evaluation",
   nbfnet_predict: "Link prediction",
@@ -32,10 +35,12 @@ const NAMES = {
   rmse: "Root mean squared error",
   roc_auc: "ROC AUC",
   sparsity: "One random entry in",
+  statistics: "Neighbour statistics",
   train: "Training",
+  transform_steps: "Layers or tree depth",
 };
 // How values spread over the edges in one hop, in the words of sgap/architecture.py.
-const AGGREGATORS = {
+export const AGGREGATORS = {
   aug_na: "random walk",
   symmetric: "GCN average",
   "ppr_0.1": "PageRank 10%",
@@ -43,6 +48,19 @@ const AGGREGATORS = {
   "ppr_0.3": "PageRank 30%",
   triangle: "triangles",
   neighbours: "neighbours' mean",
+};
+export const COMBINATIONS = {
+  none: "the last hop alone",
+  mean: "their mean",
+  max: "their maximum",
+  concat: "side by side",
+  weighted: "nearer hops weigh more",
+  adaptive: "a learned gate for each node",
+};
+export const STATISTICS = {
+  degree: "degree",
+  extremes: "degree, max, min",
+  moments: "degree, max, min, sum, deviation",
 };
 
 export const count = (value) => value.toLocaleString("en");
@@ -62,6 +80,12 @@ export function score(value) {
   if (size >= 1e9 || (size > 0 && size < 1e-3)) return value.toExponential(2);
   if (size >= 1000) return count(Math.round(value));
   return size >= 10 ? value.toPrecision(4) : value.toFixed(size && size < 0.01 ? 5 : 3);
+}
+
+/** A deviation, to the last digit of its mean. */
+export function deviation(value, mean) {
+  const decimals = score(mean).match(/^-?\d+\.(\d+)$/)?.[1].length;
+  return decimals ? value.toFixed(decimals) : score(value);
 }
 
 /** A mark on an axis, short enough for its margin. */

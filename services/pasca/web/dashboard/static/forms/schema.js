@@ -4,9 +4,11 @@
 import { fill, h } from "../dom.js";
 import { plain, title, worded } from "../format.js";
 import { field } from "./form.js";
+import { choiceLabel, HELP } from "./wording.js";
 
 const CUSTOM = "custom…";
-const REMARKS = { mlp: "mlp, which ignores the edges" };
+// Their default follows other fields, so they start blank and leave it to the server.
+const DEPENDENT = new Set(["retrain"]);
 
 export const option = (value, label = value, selected = false) =>
   h("option", { value, selected }, label);
@@ -33,8 +35,8 @@ function typing(tag, attributes, text, parse) {
   return { element, read: () => (element.value.trim() ? parse(element.value.trim()) : undefined) };
 }
 
-function json(name, given) {
-  const attributes = { name, rows: 2, placeholder: '{"field": "value"}' };
+function json(name, given, placeholder = '{"field": "value"}') {
+  const attributes = { name, rows: 2, placeholder };
   return typing(
     "textarea",
     attributes,
@@ -59,7 +61,7 @@ function select({ name, required }, values, usual, given, custom) {
     "select",
     { name, required, onchange, "aria-label": custom && title(name) },
     usual == null && option("", required ? "Choose…" : "default"),
-    values.map((value) => option(value, REMARKS[value], !isCustom && value === chosen)),
+    values.map((value) => option(value, choiceLabel(name, value), !isCustom && value === chosen)),
     custom && option(CUSTOM, CUSTOM, isCustom),
   );
   onchange();
@@ -107,7 +109,7 @@ function control(name, property, required, $defs, given) {
   const resolved = (schema) => (schema.$ref ? $defs[schema.$ref.split("/").pop()] : schema);
   const forms = (property.anyOf ?? [property]).map(resolved).filter(({ type }) => type !== "null");
   const [first] = forms;
-  const usual = property.default;
+  const usual = DEPENDENT.has(name) ? null : property.default;
   const attributes = { name, required, placeholder: usual == null ? null : plain(usual) };
   const object = forms.find(({ type }) => type === "object");
   // An object's presets, such as an architecture's, are named only in its description.
@@ -116,7 +118,14 @@ function control(name, property, required, $defs, given) {
 
   let custom = object && json(name, given);
   if (object?.properties) {
-    const { fields, read } = schemaFields({ ...object, $defs }, isObject(given) ? given : {});
+    const described = Object.entries(object.properties).map(([inner, schema]) => [
+      inner,
+      { description: HELP[inner], ...schema },
+    ]);
+    const { fields, read } = schemaFields(
+      { ...object, properties: Object.fromEntries(described), $defs },
+      isObject(given) ? given : {},
+    );
     custom = {
       element: h(
         "div.fields.nested",
@@ -127,7 +136,7 @@ function control(name, property, required, $defs, given) {
   }
   if (values) return select(attributes, values, usual, given, custom);
   if (custom) return custom;
-  if (first.items?.$ref) return json(name, given);
+  if (first.items?.$ref) return json(name, given, '[{"field": "value"}]');
   if (first.type === "array") return list(attributes, first, usual, given);
   if (first.type === "boolean" && usual == null)
     return select(attributes, [true, false], null, given);

@@ -66,7 +66,7 @@ function picker(name, { columns, found }, earlier) {
     columns.map((one) => option(one.reference, one.name, one.reference === chosen)),
     name === "label" &&
       !found.label &&
-      option(NO_LABEL, "None: it is for embeddings", chosen === NO_LABEL),
+      option(NO_LABEL, "None: it is for predictions or embeddings", chosen === NO_LABEL),
   );
   return { element, found: found[name] };
 }

@@ -123,12 +123,16 @@ function jobForm(type, datasets, chosen, values, signal) {
 }
 
 /** The fields of a job's spec that are not its type's defaults. */
-const choicesOf = ({ spec }, { schema }) =>
-  Object.fromEntries(
+function choicesOf({ spec }, { schema }) {
+  const choices = Object.fromEntries(
     Object.entries(schema.properties)
       .filter(([name, usual]) => JSON.stringify(spec[name]) !== JSON.stringify(usual.default))
       .map(([name]) => [name, spec[name]]),
   );
+  // Either number changes the default of `retrain`.
+  if ("finalists" in choices || "seeds" in choices) choices.retrain = spec.retrain;
+  return choices;
+}
 
 export async function newJobView({ query, signal }) {
   const [{ items: types }, datasets, earlier] = await Promise.all([
