@@ -27,6 +27,10 @@ from tests.dashboard.steps import (
 )
 from tests.in_process import QUICK
 
+TITLES_STAND_APART = """() => [...document.querySelectorAll(".parallel text:first-of-type")]
+    .map((title) => title.getBoundingClientRect())
+    .every((box, at, all) => !at || all[at - 1].right <= box.left)"""
+
 
 def test_from_tables_to_a_bundle_that_predicts(page, working, customers, tmp_path, monkeypatch):
     turns, train = threading.Semaphore(0), training.train
@@ -57,6 +61,8 @@ def test_from_tables_to_a_bundle_that_predicts(page, working, customers, tmp_pat
     turns.release(4)  # The finalist and the baselines.
     expect(state(page)).to_have_text("succeeded")
     expect(page.locator("g.baseline")).to_have_text(["mlp", "sgc", "trees"])
+    expect(page.locator("td .badge")).to_contain_text(["mlp", "sgc", "trees"])
+    expect(page.locator("tbody tr").last).to_contain_text("one seed")
     assert page.evaluate("window.wasNeverReloaded")
 
     bundle = download(page, "Download bundle", tmp_path / "bundle.zip")
@@ -73,6 +79,8 @@ def test_from_tables_to_a_bundle_that_predicts(page, working, customers, tmp_pat
     page.locator("g.baseline path").last.click()
     baseline = pasca.load_model(download(page, "Download bundle", tmp_path / "baseline.zip"))
     assert baseline.manifest.record.id.endswith("-s1-m0")
+    expect(page.locator(".model .facts")).to_contain_text("Rows hidden from a tree")
+    expect(page.locator(".model")).not_to_contain_text(re.compile("Epoch|Hidden size|Batch size"))
     press(page, "Files and spec", "link")
     assert len(download(page, "trials.csv", tmp_path / "trials.csv").read_text().splitlines()) == 4
 
@@ -113,6 +121,7 @@ def test_trials_sort_and_insights_name_what_matters(page, idle):
     page.set_viewport_size(PHONE)
     page.goto(f"{idle.url}/#/jobs/{job}/trials")
     expect(page.get_by_text(f"1 trial failed: {MARKUP}")).to_be_visible()
+    expect(page.locator("th").nth(5)).to_have_text("Layers or tree depth")
     press(page, "Validation score")
     expect(page.locator("tbody td").first).to_have_text("Trial 61")
     page.reload()
@@ -125,6 +134,7 @@ def test_trials_sort_and_insights_name_what_matters(page, idle):
     )
     expect(page.locator(".chart.medium path.line")).to_be_visible()
     expect(page.locator(".parallel")).to_contain_text("adaptive")
+    page.wait_for_function(TITLES_STAND_APART)
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 

@@ -63,6 +63,7 @@ def test_a_model_that_reads_labels_is_drawn_and_predicts(page, working, customer
     page.locator("[name=neighbour_labels]").check()
     press(page, "Start")
     expect(page.locator(".pipeline")).to_contain_text("Read known labelsof other nodes, within 3")
+    expect(page.locator(".model")).to_contain_text("a graph that it scores must have some too")
     assert len(predictions(page, tmp_path)) == 400
 
 

@@ -36,7 +36,7 @@ def print_export(record: ModelRecord, destination: Path, as_json: bool) -> None:
     if as_json:
         display.print_json(record)
     else:
-        say(f"Wrote {_described(record)} to {argument(destination)}")
+        say(f"Wrote {_described(record)} to {argument(destination)}", *_remarks(record))
         if record.threshold is not None:
             say(f"It predicts the positive class from a probability of {record.threshold:.3g} up.")
         elif each := record.thresholds:
@@ -79,6 +79,7 @@ def _print_models(job: Job, run: Path | None) -> None:
         retrained = {model.id: model for model in outcome.finalists} | outcome.baselines
         if retrained:
             _print_means(f"Finalists and baselines, with fresh seeds: {metric}", retrained)
+            say(*_finalist_notes(job, outcome))
         elif outcome.stopped_by == "time_limit":
             say("", "No model was retrained, or compared with the baselines.")
         say("", *[f"Report: {argument(run / 'report.html')}"] if run and not job.warning else ())
@@ -89,11 +90,30 @@ def _print_models(job: Job, run: Path | None) -> None:
     if not outcome.timed_alone:
         display.print_warnings(["Some latencies are estimates: timing them alone did not finish."])
     display.print_warnings(outcome.assessment.warnings if outcome.assessment else ())
-    say(f"Best:   {_described(outcome.best)}", *_assessment(outcome))
+    say(f"Best:   {_described(outcome.best)}")
+    say(*(f"        {line}" for line in (*_remarks(outcome.best), *_assessment(outcome))))
     if run:
         say(f"Export: pasca export {argument(run)} --to {argument(run / 'model')}")
     else:
         say(f"Export: pasca jobs export {job.id} --to model")
+
+
+def _finalist_notes(job: Job, outcome: SearchOutcome) -> Iterator[str]:
+    yield "These are retrainings. An exported model has the weights and scores of its own trial."
+    seeds = {model.retrained.seeds for model in outcome.finalists if model.retrained}
+    if job.spec.get("retrain") == "close" and 1 in seeds and job.spec["seeds"] > 1:
+        yield "A score without ± is of one seed: --retrain all gives every finalist the rest."
+    for name, model in outcome.baselines.items():
+        if model.mean_error < outcome.best.mean_error:
+            yield f"The baseline {name} validates better than the best model that was found."
+
+
+def _remarks(model: ModelRecord) -> Iterator[str]:
+    """A blend's members, and what a model needs beyond its columns."""
+    for member in model.members:
+        yield f"{member.share:.0%} of it is {member.architecture}"
+    if model.reads_labels:
+        yield "It reads known labels, so a graph that it scores must have some too."
 
 
 def _assessment(outcome: Outcome) -> Iterator[str]:
@@ -102,9 +122,9 @@ def _assessment(outcome: Outcome) -> Iterator[str]:
     if found.intervals.test_score:
         low, high = map(score_text, found.intervals.test_score)
         test = _score(outcome.best.test_score)
-        yield f"        Test {test}, or {low} to {high} by the split's luck"
+        yield f"Test {test}, or {low} to {high} by the split's luck"
     if found.new_node:
-        yield f"        {found.new_node.latency_ms:.2g} ms for one new node, from a snapshot"
+        yield f"{found.new_node.latency_ms:.2g} ms for one new node, from a snapshot"
 
 
 def _print_paths(outcome: Outcome) -> None:

@@ -148,6 +148,12 @@ export function frontChart(feed, state, signal, onChoose) {
       stairs && svg("path.stairs", { d: path(stairs) }),
       dots.slice(frontSize),
       dots.slice(0, frontSize),
+      named.map(
+        ({ members }, at) =>
+          members?.length > 0 &&
+          xs[at] >= 0 &&
+          svg("text.blend", { x: xs[at], y: ys[at] - 13, "text-anchor": "middle" }, "blend"),
+      ),
       feed.baselines.map(([name], number) => {
         const at = firstBaseline + number;
         return svg(

@@ -1,4 +1,4 @@
-// Parallel coordinates: a line for each trial, through its choices to its score.
+// Parallel coordinates: a line for each trial, from its score through its choices.
 
 import { fill, svg } from "../dom.js";
 import { choice, tick, title } from "../format.js";
@@ -6,18 +6,36 @@ import { betterUp, chart, extent, scale } from "./frame.js";
 
 export const BEST_SHARE = 0.1;
 const MOST_LABELS = 12;
+const AXIS_GAP_REM = 6.5;
+// The head says the most about a model. Its other fields follow in the order in which they act.
+const LEADING = [
+  "head",
+  "transform_steps",
+  "pre_steps",
+  "pre_aggregator",
+  "message_aggregator",
+  "statistics",
+  "paths",
+  "label_steps",
+  "blanks",
+  "codes",
+  "fastrp",
+  "input_encoding",
+  "correction",
+];
 
 /** The choices that differ between trials, each with its values in order. */
 export function variedChoices(trials) {
   const order = (one, other) => (one < other ? -1 : 1);
-  return Object.keys(trials[0]?.choices ?? {})
+  const names = Object.keys(trials[0]?.choices ?? {});
+  return [...new Set([...LEADING.filter((name) => names.includes(name)), ...names])]
     .map((name) => [name, [...new Set(trials.map((trial) => trial.choices[name]))].sort(order)])
     .filter(([, values]) => values.length > 1);
 }
 
 export function parallelChart(feed, signal) {
   const label = "Each trial as a line through its choices. The table of trials holds the same.";
-  return chart(
+  const plot = chart(
     "parallel",
     { "aria-label": label },
     signal,
@@ -39,7 +57,8 @@ export function parallelChart(feed, signal) {
         const place = (trial) => y(trial.choices[name]) + 8 * (((trial.number * 0.618) % 1) - 0.5);
         return { name: title(name), y, place, ticks: values.filter((_, at) => at % every === 0) };
       });
-      columns.push({
+      // The score comes first, where it is in sight however many choices follow.
+      columns.unshift({
         name: feed.score.label,
         y: scores,
         place: (trial) => scores(scoreOf(trial)),
@@ -86,4 +105,10 @@ export function parallelChart(feed, signal) {
       );
     },
   );
+  function redraw() {
+    const axes = 1 + variedChoices(feed.trials.filter((trial) => trial.best)).length;
+    plot.element.style.minWidth = `${AXIS_GAP_REM * axes}rem`;
+    plot.redraw();
+  }
+  return { element: plot.element, redraw };
 }

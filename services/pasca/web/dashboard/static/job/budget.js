@@ -9,10 +9,12 @@ const SLIDER_STEPS = 200;
 export const budgetText = (feed, budget) =>
   withUnit(budget.toLocaleString("en", { maximumSignificantDigits: 15 }), feed.expense);
 
+const meanMerit = (feed, model) => feed.merit((model.retrained ?? model)[feed.score.field]);
+
 /** As `pasca export` chooses: finalists before the front, unless a baseline does better. */
 export function bestWithin(feed, budget) {
   const fits = (model) => !budget || model[feed.expense.field] <= budget;
-  const merit = (model) => feed.merit((model.retrained ?? model)[feed.score.field]);
+  const merit = (model) => meanMerit(feed, model);
   const baselines = budget && feed.result?.baselines_kept ? feed.baselines : [];
   return baselines
     .map(([, model]) => model)
@@ -37,9 +39,21 @@ function topScore(feed, budget) {
   return top;
 }
 
+/** The {id, text} of the strongest baseline, if it beats `best` by their means over seeds. */
+function betterBaseline(feed, best) {
+  const merit = (model) => meanMerit(feed, model);
+  const [name, model] = feed.baselines.reduce(
+    (top, baseline) => (merit(baseline[1]) > merit(top[1]) ? baseline : top),
+    [null, best],
+  );
+  const text = `, the baseline ${name}, validates better than the best model that was found.`;
+  return name && { id: model.id, text };
+}
+
 /** If the chart shows a better score within the budget than `best` has: whose, and why it lost. */
 export function passedOver(feed, budget, best) {
-  const top = budget && topScore(feed, budget);
+  if (!budget) return best ? betterBaseline(feed, best) : null;
+  const top = topScore(feed, budget);
   const own = best?.[feed.score.field];
   // The chart's scores have four digits.
   if (!top || (best && feed.merit(top.value) - feed.merit(own) <= Math.abs(own) / 1000))

@@ -4,7 +4,7 @@ import { remember } from "../address.js";
 import { legend } from "../charts/frame.js";
 import { frontChart } from "../charts/front.js";
 import { h, patch } from "../dom.js";
-import { axisTitle, counted, expense, score } from "../format.js";
+import { axisTitle, counted, deviation, expense, score } from "../format.js";
 import { card, empty, table } from "../parts.js";
 import { bestWithin, budgetControls, budgetText, passedOver } from "./budget.js";
 import { comparison } from "./comparison.js";
@@ -20,9 +20,13 @@ function modelsTable(feed, models, state, choose, byMean = false) {
   const mean = ({ retrained }) =>
     retrained && [
       score(retrained.val_score),
-      retrained.seeds > 1 && h("small", `± ${score(retrained.val_std)}`),
+      h(
+        "small",
+        retrained.seeds > 1 ? `± ${deviation(retrained.val_std, retrained.val_score)}` : "one seed",
+      ),
     ];
   const scores = (isOrder) => (isOrder ? "number" : "number wide");
+  const baselines = new Map(feed.baselines.map(([name, { id }]) => [id, name]));
   const name = (model) => [
     h(
       "button.link",
@@ -30,6 +34,7 @@ function modelsTable(feed, models, state, choose, byMean = false) {
       summary(model),
     ),
     h("small", model.id),
+    baselines.has(model.id) && h("span.badge.contrast", `Baseline ${baselines.get(model.id)}`),
   ];
   return table(
     [
@@ -50,6 +55,12 @@ function modelsTable(feed, models, state, choose, byMean = false) {
     (model) => ({ "aria-current": model.id === state.selected && "true" }),
   );
 }
+
+/** Why a finalist with a better mean may stand below another. */
+const seedsNote = ({ job, finalists }) =>
+  job.spec.retrain === "close" &&
+  finalists.some(({ retrained, members }) => !members && retrained?.seeds < job.spec.seeds) &&
+  h("p.note", "Only the leading finalists get all seeds, and they come first.");
 
 export function frontTab(feed, query) {
   const state = {
@@ -113,7 +124,7 @@ export function frontTab(feed, query) {
     panel.show(
       state.selected,
       state.selected === best?.id &&
-        `Best${better ? " kept" : ""}${within || (feed.result ? "" : " so far")}`,
+        `Best${better && state.budget ? " kept" : ""}${within || (feed.result ? "" : " so far")}`,
       `No model on the front is${within || " within the job's limit"}.`,
     );
     budget.update();
@@ -141,6 +152,7 @@ export function frontTab(feed, query) {
         card(
           ["Finalists and baselines", h("small", "validation scores, retrained with fresh seeds")],
           modelsTable(feed, compared, state, choose, true),
+          seedsNote(feed),
         ),
     );
   }

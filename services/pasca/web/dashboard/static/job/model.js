@@ -3,12 +3,12 @@
 import { download, get } from "../api.js";
 import { learningCurve } from "../charts/lines.js";
 import { fill, h, patch } from "../dom.js";
-import { brief, counted, measured, percent, score } from "../format.js";
+import { brief, counted, deviation, measured, percent, score } from "../format.js";
 import { action, facts, figures, notice } from "../parts.js";
 import { saveFile } from "./details.js";
 import { evaluate, explain } from "./judging.js";
 import { approximation, baselinesNote } from "./links.js";
-import { pipeline } from "./pipeline.js";
+import { fieldsOf, hasEffect, pipeline, readsLabels } from "./pipeline.js";
 import { moreDownloads, predict } from "./using.js";
 
 function downloadButton(feed, { id, checkpoint }, refusal) {
@@ -27,7 +27,23 @@ function downloadButton(feed, { id, checkpoint }, refusal) {
   );
 }
 
-const settingsOf = (model) => Object.entries(model.settings).filter(([, value]) => value != null);
+// Trees read the settings of networks in their own way.
+const TREE_SETTINGS = {
+  dropout: "Rows hidden from a tree",
+  epochs: "Trees",
+  input_dropout: "Columns hidden from a split",
+  patience: "Patience, in trees",
+  weight_decay: "L2 penalty on leaves",
+};
+const hasTrees = (model) => model.architecture.head === "trees";
+
+const settingsOf = (model) =>
+  Object.entries(model.settings)
+    .filter(([name, value]) => value != null && hasEffect(name, fieldsOf(model)))
+    .map(([name, value]) => [(hasTrees(model) && TREE_SETTINGS[name]) || name, value]);
+
+const curveOf = (model, curve) =>
+  hasTrees(model) ? curve.map(({ epoch, ...rest }) => ({ trees: epoch, ...rest })) : curve;
 
 const memberPart = (member) =>
   h(
@@ -41,8 +57,12 @@ function content(feed, { model, curve, why_no_bundle }, signal) {
   const { retrained } = model;
   const time = feed.measures.find(({ field }) => field === "latency_ms") ?? feed.expense;
   const expenses = feed.measures.slice(1).filter((measure) => measure !== time);
-  const spread = (part) =>
-    `${score(retrained[`${part}_score`])}\xa0±\xa0${score(retrained[`${part}_std`])}`;
+  function spread(part) {
+    const [mean, std] = [retrained[`${part}_score`], retrained[`${part}_std`]];
+    return retrained.seeds > 1 ? `${score(mean)}\xa0±\xa0${deviation(std, mean)}` : score(mean);
+  }
+  // A training's only seed is the model itself.
+  const hasFreshSeeds = retrained?.seeds > (feed.result?.front ? 0 : 1);
   const assessment = feed.result?.best?.id === model.id && feed.result.assessment;
   const luck = (interval) => interval && `${interval.map(score).join(" to ")} by the split's luck`;
   const newNode = assessment?.new_node && `${brief(assessment.new_node.latency_ms)} ms for a new node`;
@@ -53,16 +73,24 @@ function content(feed, { model, curve, why_no_bundle }, signal) {
       [time.label, measured(model[time.field], time), newNode],
     ]),
     assessment?.warnings?.map((warning) => notice("warning", warning)),
-    retrained?.seeds > 1 &&
+    hasFreshSeeds &&
       h(
         "p.note",
-        `Over ${counted(retrained.seeds, "seed")}: validation ${spread("val")}`,
+        `Over ${counted(retrained.seeds, "fresh seed")}: validation ${spread("val")}`,
         retrained.test_score != null && `, test ${spread("test")}`,
         ".",
       ),
     !feed.result?.approximate && approximation(model),
     baselinesNote(feed.result),
-    !model.members && pipeline(model),
+    model.members
+      ? h(
+          "p.note",
+          `A blend: it averages the predictions of the ${counted(model.members.length, "model")} ` +
+            "drawn here, and takes about as long as they do together.",
+        )
+      : pipeline(model),
+    readsLabels(model) &&
+      h("p.note", "It reads known labels, so a graph that it scores must have some too."),
     downloadButton(feed, model, why_no_bundle),
   ];
   const unsmoothed =
@@ -72,9 +100,13 @@ function content(feed, { model, curve, why_no_bundle }, signal) {
   return [
     h("div", overview),
     curve.length > 0 &&
-      h("div", h("h3", "Learning curve", unsmoothed), learningCurve(curve, signal)),
-    h("div", h("h3", "Settings and size"), facts(Object.fromEntries([...settings, ...size]))),
+      h("div", h("h3", "Learning curve", unsmoothed), learningCurve(curveOf(model, curve), signal)),
     ...(model.members ?? []).map(memberPart),
+    h(
+      "div",
+      h("h3", model.members ? "Size of the whole blend" : "Settings and size"),
+      facts(Object.fromEntries([...settings, ...size])),
+    ),
   ];
 }
 

@@ -1,28 +1,33 @@
 // An architecture in a line, and drawn as the stages that data passes through.
 
 import { h, svg } from "../dom.js";
-import { choice, counted, percent } from "../format.js";
-
-const COMBINATIONS = {
-  none: "the last hop alone",
-  mean: "their mean",
-  max: "their maximum",
-  concat: "side by side",
-  weighted: "nearer hops weigh more",
-  adaptive: "a learned gate for each node",
-};
-
-const STATISTICS = {
-  degree: "degree",
-  extremes: "degree, max, min",
-  moments: "degree, max, min, sum, deviation",
-};
+import { choice, COMBINATIONS, counted, percent, STATISTICS } from "../format.js";
 
 const EXTRAS = { blanks: "blank marks", codes: "codes", fastrp: "FastRP" };
 const extrasOf = (fields) => Object.keys(EXTRAS).filter((name) => fields[name]);
 
 export const spread = (steps, aggregator) => `${counted(steps, "hop")} (${choice(aggregator)})`;
-const fieldsOf = (model) => ({ ...model.settings, ...model.architecture });
+export const fieldsOf = (model) => ({ ...model.settings, ...model.architecture });
+export const readsLabels = (model) =>
+  (model.members ?? [model]).map(fieldsOf).some((one) => one.label_steps || one.correction);
+
+/** False for a field that the others leave nothing to do, as `canonical` in architecture.py does. */
+export function hasEffect(name, fields) {
+  if (!("pre_steps" in fields)) return true;
+  const isNetwork = fields.head !== "trees";
+  const effects = {
+    pre_aggregator: fields.pre_steps > 0,
+    message_aggregator: fields.pre_steps > 0,
+    hidden_size: fields.hidden_size > 0,
+    dropout: !isNetwork || fields.transform_steps > 1,
+    batch_size: isNetwork,
+    class_weights: isNetwork,
+    input_encoding: isNetwork,
+    consistency: isNetwork,
+    node_dropout: fields.consistency > 0,
+  };
+  return effects[name] ?? true;
+}
 
 const layersOf = ({ head, transform_steps }) =>
   `${transform_steps} ${head === "residual" ? "residual " : ""}layers`;

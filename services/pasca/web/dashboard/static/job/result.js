@@ -3,7 +3,7 @@
 import { get } from "../api.js";
 import { projectionChart } from "../charts/projection.js";
 import { fill, h } from "../dom.js";
-import { brief, count, counted, duration, score, title } from "../format.js";
+import { brief, count, counted, deviation, duration, score, title } from "../format.js";
 import { card, empty, figures, notice } from "../parts.js";
 import { filesCard, listFiles } from "./details.js";
 import { isLive } from "./feed.js";
@@ -14,8 +14,10 @@ import { pathsCard } from "./paths.js";
 const PROJECTION = "projection.json";
 
 function headline(result) {
-  const spread = (deviation) =>
-    result.seeds > 1 && deviation != null && `± ${score(deviation)} over ${result.seeds} seeds`;
+  const spread = (std) =>
+    result.seeds > 1 &&
+    std != null &&
+    `± ${deviation(std, result.val_score)} over ${result.seeds} seeds`;
   if ("mrr" in result) {
     return [
       ["MRR", score(result.mrr), `± ${score(result.mrr_standard_error)} (standard error)`],

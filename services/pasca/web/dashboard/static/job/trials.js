@@ -15,7 +15,7 @@ import {
   worded,
 } from "../format.js";
 import { badge, card, empty, notice, table } from "../parts.js";
-import { spread } from "./pipeline.js";
+import { hasEffect, spread } from "./pipeline.js";
 
 const PAGE = 50;
 const MOST_CAUSES = 5;
@@ -58,7 +58,7 @@ function columns(feed, trials) {
       name: title(key),
       kind: typeof values[0] === "number" ? "number" : "unbroken",
       value: (trial) => trial.choices[key],
-      cell: (trial) => choice(trial.choices[key]),
+      cell: ({ choices }) => (hasEffect(key, choices) ? choice(choices[key]) : "–"),
     })),
     trials.some(({ best }) => best?.post_steps) && {
       key: "post_steps",
