@@ -63,7 +63,7 @@ def explained(name: str, field: FieldInfo, with_default: bool = True) -> str:
     choices = [choice for kind in kinds if get_origin(kind) is Literal for choice in get_args(kind)]
     if any(f" {choice}" not in f" {text}" or len(choice) == 1 for choice in choices):
         text += f" One of: {', '.join(c if len(c) > 1 else repr(c) for c in choices)}."
-    if with_default and type(field.default) in (int, str) and field.default != name:
+    if with_default and type(field.default) in (int, str) and field.default not in (name, ""):
         text += f" Default: {field.default}."
     return text.strip()
 

@@ -36,8 +36,8 @@ class SearchOptions(JobSpec):
     seeds: int = Field(3, ge=1, le=MAX_SEEDS, description="Retrainings of each finalist.")
     retrain: Literal["close", "all"] = Field(
         "close",
-        description="Which finalists get further seeds after their first. Default: those that are "
-        "close to the best, or all if `finalists` or `seeds` is given.",
+        description="Which finalists get further seeds after their first: close for the best two, "
+        "or all. Giving `finalists` or `seeds` implies all.",
     )
 
     @model_validator(mode="after")
