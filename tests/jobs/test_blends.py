@@ -15,7 +15,8 @@ from pasca.jobs.search.spec import SearchSpec
 from pasca.jobs.trials.models import task_key, timings_of
 from pasca.local.results import export_model
 from pasca.local.training import Training
-from tests.in_process import ONLY_NETWORKS, Run, repeatable, without
+from pasca.server.home import Home
+from tests.in_process import ONLY_NETWORKS, Run, drive, repeatable, without
 from tests.runtime.support import numbers
 from tests.targets.support import exported, in_tiles
 
@@ -60,6 +61,12 @@ def test_a_blend_that_clearly_wins_is_the_best_finalist(run):
     assert best.description in (run.job_folder / "report.html").read_text()
     kept = [*run.outcome.finalists, *run.outcome.front, *run.outcome.baselines.values()]
     assert run.weights.keys() == {task_key(model.id) for model in kept}
+
+
+def test_running_it_again_as_a_repair_does_changes_nothing(run, tmp_path):
+    with Home(shutil.copytree(run.folder, tmp_path / "run"), own=True) as home:
+        assert repeatable(drive(home, "j1").result) == repeatable(run.job.result)
+        assert len(home.ledger.tasks("j1")) == len(run.tasks)
 
 
 def test_it_is_exported_explained_and_served_like_any_model(run, graph, tmp_path):

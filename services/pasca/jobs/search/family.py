@@ -8,7 +8,7 @@ from pasca.jobs.training.blends import blended, compared
 from pasca.jobs.training.family import NodeModels, design_at
 from pasca.jobs.training.trainer import Trainer
 from pasca.jobs.trials.family import Blended
-from pasca.jobs.trials.models import summarise
+from pasca.jobs.trials.models import summarise, task_key
 from pasca.jobs.trials.spec import MOST_CLOSE
 from pasca.model_id import ModelId
 from pasca.sgap.architecture import Design
@@ -39,9 +39,9 @@ class ThriftyModels(NodeModels):
         most = min(count, self._spec.blend)
         if len(leading) < 2 or not (found := compared(self._trainer, leading, most, deadline)):
             return super().shortlist(leading, count, deadline)
-        self._comparison, by_id = found, {model.id: model for model in leading}
+        self._comparison = found
         chosen = list(dict.fromkeys([*found.members, *found.order]))[:count]
-        return [by_id[model_id] for model_id in found.order if model_id in chosen]
+        return [self._model(model_id) for model_id in found.order if model_id in chosen]
 
     def favourites(self) -> list[str]:
         has_few_labels = self._trainer.validation_rows <= CONSENSUS_ROWS
@@ -65,6 +65,10 @@ class ThriftyModels(NodeModels):
         )
         wins = best.id in self._comparison.beats and model.mean_error < best.mean_error
         return Blended(model, proposed, wins)
+
+    def _model(self, model_id: str) -> ModelRecord:
+        models = self.models_of(self._trainer.job.tasks[task_key(model_id)])
+        return next(model for model in models if model.id == model_id)
 
     def _blended_names(self) -> list[str]:
         return [ModelId.parse(model_id).within_job for model_id in self._comparison.members]

@@ -4,11 +4,10 @@ import hashlib
 import math
 from collections.abc import Sequence
 
-from pydantic import BaseModel
-
 from pasca.jobs.context import Task
 from pasca.jobs.training.tasks import BlendResult, BlendTask, CompareTask
 from pasca.jobs.training.trainer import Trainer
+from pasca.jobs.trial_view import trial_number
 from pasca.jobs.waiting import gather
 from pasca.model_id import ModelId
 from pasca.sgap.choosing import Comparison
@@ -18,7 +17,11 @@ from pasca.sgap.records import Member, ModelRecord
 def compared(
     trainer: Trainer, candidates: Sequence[ModelRecord], most_members: int, deadline: float
 ) -> Comparison | None:
-    """None if that came to nothing."""
+    """None if that came to nothing.
+
+    A job that runs again over the same trials gets the same answer, though it may name models
+    whose weights have been discarded since.
+    """
     task = CompareTask(
         dataset=trainer.dataset,
         sharding=trainer.tiling,
@@ -26,7 +29,8 @@ def compared(
         metric=trainer.goal.metric,
         most_members=most_members,
     )
-    trainer.job.submit(key := _key("compare", task), "compare", task)
+    trials = sum(bool(trial_number(each)) for each in trainer.job.tasks.values())
+    trainer.job.submit(key := f"compare{trials}", "compare", task)
     done = gather(trainer.job, [key], "Comparing", deadline)
     return Comparison.model_validate(done[0].result) if done else None
 
@@ -56,17 +60,17 @@ def blended(
             positive=goal.positive,
             keep_weights=place < kept,
         )
-        job.submit(key := _key("blend", task), "blend", task)
+        job.submit(key := _key(task), "blend", task)
         planned[key] = models
     if len(done := gather(job, list(planned), "Blending", deadline)) < len(planned):
         return []
     return [_record(job.id, task, planned[task.key]) for task in done]
 
 
-def _key(kind: str, task: BaseModel) -> str:
+def _key(task: BlendTask) -> str:
     """A search that is extended meets other models, and must not find an earlier answer."""
     content = task.model_dump_json(exclude={"dataset", "sharding"})
-    return kind + hashlib.sha256(content.encode()).hexdigest()[:6]
+    return "blend" + hashlib.sha256(content.encode()).hexdigest()[:6]
 
 
 def _record(job_id: str, task: Task, models: Sequence[ModelRecord]) -> ModelRecord:

@@ -81,7 +81,7 @@ def _shortlist(trials: Trials[Model], finalists: list[Model]) -> list[Model]:
 
 
 def _timed(trials: Trials[Model]) -> tuple[list[Model], list[Model]]:
-    """The front and the finalists, with latencies that were timed alone."""
+    """The front, with latencies that were timed alone, and the best trials' models."""
 
     def best_within(limit: float | None) -> tuple[list[Model], list[Model]]:
         models = within(with_timings(kept, timings), limit)
@@ -95,7 +95,8 @@ def _timed(trials: Trials[Model]) -> tuple[list[Model], list[Model]]:
         front, finalists = best_within(limit)
         # A model that was estimated at just over the limit may prove to be within it.
         near_misses = chain(*best_within(limit * ESTIMATE_SLACK)) if limit else ()
-        chosen = [*front, *finalists, *near_misses]
+        # Without a limit, finalists do not depend on their latency, and are timed once chosen.
+        chosen = [*front, *finalists, *near_misses] if limit else front
         if not rounds_left or all(model.id in timings for model in chosen):
             break
         # Quick models are timed again beside the newcomers, so that all meet the same conditions.
@@ -123,7 +124,7 @@ def _retrained(
 
     def retrain(names: Iterable[str], seeds: int) -> dict[str, Model]:
         keys = family.retrain({name: named[name] for name in names}, seeds)
-        for task in gather(job, keys, "Finalists", _deadline(trials), finalists[0].val_score):
+        for task in gather(job, keys, "Finalists", _deadline(trials), trials.best_score):
             runs[task.key.rpartition("-")[0]][task.key] = family.models_of(task)[0]
         return {
             name: named.get(name, models[0]).model_copy(update={"retrained": summarise(models)})

@@ -99,6 +99,10 @@ class Trials(Generic[Model]):
             raise JobFailedError(f"Every trial failed. The first said: {first.error}")
         return "trials" if done >= most else "time_limit" if time_left <= 0 else "space"
 
+    @property
+    def best_score(self) -> float | None:
+        return self._best[0].val_score if self._best else None
+
     def scored(self) -> list[Model]:
         return [model for models in self.models.values() for model in models]
 
@@ -192,7 +196,7 @@ class Trials(Generic[Model]):
                 stage="Trials",
                 done=len(self._completed),
                 total=spec.trials if spec.time_limit else spec.most_trials,
-                best_score=self._best[0].val_score if self._best else None,
+                best_score=self.best_score,
                 seconds_left=max(left, 0) if math.isfinite(left) else None,
             )
         )
