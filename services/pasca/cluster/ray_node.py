@@ -40,6 +40,9 @@ _DEFAULTS = {
     "RAY_DEFAULT_PYTHON_VERSION_MATCH_LEVEL": "minor",
     # Five missed checks mark a node as dead.
     "RAY_health_check_period_ms": "1000",
+    # A node's first call to its own object store comes too early, and would then wait a second.
+    "RAY_raylet_client_connect_timeout_milliseconds": "100",
+    "RAY_raylet_client_num_connect_attempts": "100",
     # Only Ray's dashboard would read these.
     "RAY_enable_metrics_collection": "0",
     "RAY_task_events_report_interval_ms": "0",

@@ -39,6 +39,8 @@ from pasca.sgap.shape import Shape
 from pasca.sgap.space import largest_of_trees
 from pasca.targets.metrics import higher_is_better
 
+_NEEDED_LATER = "pasca_kernels.threads", "pasca.deliver.judging.finishing", "scipy.optimize"
+
 
 def models_of(job_id: str, task: Task) -> list[ModelRecord]:
     """One model for each post-processing."""
@@ -198,7 +200,8 @@ class Trainer:
             dataset=self.dataset, sharding=self.tiling, aggregators=sorted(set(aggregators))
         )
         self.job.submit("shape", "measure", task)
-        import_module("torch")  # The job will need it, and has nothing to do until a worker is up.
+        for module in _NEEDED_LATER:  # The job has nothing else to do until a worker is up.
+            import_module(module)
         result = gather_all(self.job, ["shape"], "Starting workers")[0].result
         return Shape.of(self._view.outline, MeasureResult.model_validate(result).entries)
 
