@@ -23,8 +23,14 @@ CASES = {
     "pcg": ("pcg", "average_precision"),
     "cora": ("cora", "accuracy"),
     "citeseer": ("citeseer", "accuracy"),
+    "physics": ("coauthor_physics", "accuracy"),
     "amazon_splits": ("amazon_computers", "accuracy"),
+    "cs_drawn": ("coauthor_cs", "accuracy", "--ignore", "split"),
+    "without_text": ("cora_text", "accuracy"),
+    "with_text": ("cora_text", "accuracy", "--column", "abstract=text"),
 }
+# The script takes no options, and no sets of labels.
+WITHOUT_SCRIPT = ("pcg", "cs_drawn", "without_text", "with_text")
 SEARCHES, SPLITS = 3, 5
 TRAIN_EACH, VAL_EACH = 20, 30
 
@@ -56,7 +62,7 @@ def measure(case: str, folder: Path) -> None:
         scores["blends"].append("members" in result["best"])
         for key, baseline in result["baselines"].items():
             scores[key].append(baseline["retrained"]["test_score"])
-    if metric != "average_precision":
+    if case not in WITHOUT_SCRIPT:
         scores["script"] = [timed_script(graph, metric)[0] for graph in set(graphs)]
     means = ", ".join(f"{key} {statistics.fmean(each):.4f}" for key, each in scores.items())
     print(f"{case}: {min(scores['best']):.4f} to {max(scores['best']):.4f}; {means}", flush=True)
