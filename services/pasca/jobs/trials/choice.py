@@ -135,7 +135,8 @@ def _retrained(
     close: Iterable[str] = named
     if spec.retrain == "close" and spec.seeds > 1:
         once = {name: model for name, model in retrain(named, 1).items() if name in named}
-        close = [name for name in once if once[name].id in family.favourites()] or _close(once)
+        favourites = family.favourites()
+        close = [name for name, model in once.items() if model.id in favourites] or _close(once)
     summarised = retrain(close, spec.seeds)
     baselines = {name: summarised.pop(name) for name in family.baselines if name in summarised}
     order = sorted(summarised, key=lambda name: (name not in close, _mean_error(summarised[name])))
